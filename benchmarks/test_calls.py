@@ -167,7 +167,10 @@ class TestDescriptive:
 
     def test_describe(self, race, tables, library):
         table = tables[library]
-        race(lambda: len(bh.describe(table, NAMES).numbers["mean"]), {library: lambda: len(table[NAMES].describe()[NAMES].columns)})
+        race(
+            lambda: len(bh.describe(table, NAMES).numbers["mean"]),
+            {library: lambda: len(table[NAMES].describe()[NAMES].columns)},
+        )
 
     def test_correlate(self, race, tables, library):
         table = tables[library]

@@ -369,6 +369,6 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
     monkeypatch.setattr("sys.stderr", stream)
     monkeypatch.setattr(progress, "PATIENCE", 0)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
-    with progress.progress(200, "Fitting") as advance:
+    with progress.Progress(200, "Fitting") as advance:
         advance(50)
     assert ("Fitting:  25%" in stream.getvalue()) == terminal

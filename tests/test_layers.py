@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 CPP = Path(__file__).parent.parent / "cpp"
-LAYERS = ["support", "kernels", "linalg", "design", "sweeps", "effects", "regression", "stream", "batch"]
-LAYERS += ["checks", "descriptive", "bindings"]
+LAYERS = ["support", "kernels", "keys", "linalg", "design", "sweeps", "effects", "regression", "stream", "batch"]
+LAYERS += ["descriptive", "bindings"]
 
 
 def test_each_folder_includes_only_earlier_ones():

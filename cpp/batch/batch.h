@@ -2,6 +2,7 @@
 #pragma once
 
 #include "batch/stack.h"
+#include "keys/timeline.h"
 
 namespace betahat {
 
@@ -10,12 +11,6 @@ void fit_groups(const Design& design, const Key& by, const Task& task, Stack& st
 
 // One regression for each run of `size` rows. Rows.
 void fit_blocks(const Design& design, Index size, Index count, const Task& task, Stack& stack);
-
-// Rows on one time line, where entities lie further apart than any window. A time of -1 is none.
-struct Timeline {
-  const Index* times;  // null for the row numbers
-  const Row* order;    // null when the rows are in order
-};
 
 // One regression for each row, on the rows in the `window` steps that end there. Rows.
 void fit_windows(const Design& design, Timeline line, Index window, const Task& task, Stack& stack);

@@ -21,12 +21,14 @@ void fit_in_order(const Design& design, Start&& start, Index first, Index last, 
     fitter.flush();
     stack.progress += start(to) - start(from);
   };
+  // A small table is cut finer, so that the threads end together.
+  const Index rows_per_task = std::clamp<Index>((start(last) - base) / 8, kRowsPerTask / 4, kRowsPerTask);
   std::vector<std::pair<Index, Index>> ranges;
   for (Index g = first, from = first; g < last; ++g) {
     if (start(g + 1) - start(g) >= kThreadedRows) {
       if (from < g) ranges.emplace_back(from, g);
       fit(g, from = g + 1);
-    } else if (g + 1 == last || (start(g + 1) - start(from) + g - from >= kRowsPerTask)) {
+    } else if (g + 1 == last || (start(g + 1) - start(from) + g - from >= rows_per_task)) {
       ranges.emplace_back(from, g + 1);
       from = g + 1;
     }
@@ -76,9 +78,12 @@ void sort_into(const Design& design, Rearranged& sorted, const Key& by, Placemen
 }  // namespace
 
 void fit_groups(const Design& design, const Key& by, const Task& task, Stack& stack) {
+  if (is_ascending(by, design.rows)) {
+    const Buffer<Index> starts = run_starts(by, design.rows);
+    return fit_in_order(design, [&](Index g) { return starts[g]; }, 0, by.levels, nullptr, task, stack);
+  }
   Placement placement = place_rows(by, design.rows);
   const auto start = [&](Index g) { return placement.starts[g]; };
-  if (is_ascending(by, design.rows)) return fit_in_order(design, start, 0, by.levels, nullptr, task, stack);
 
   // Reading a group's rows where they lie would fetch a cache line for each number. So sort them into a copy, as
   // many groups at a time as fit in a little over half of the input's size.

@@ -105,6 +105,7 @@ class Shared {
       stack.n[at] = static_cast<Code>(solution_.rows), stack.df_resid[at] = stack.df[at] = static_cast<Code>(df_);
       stack.status[at] = kOk, stack.has_constant[at] = intercept;
       if (leverage_one_) ++stack.leverage_one;
+      if (solution_.rank < k_) ++stack.omitted;
     }
   }
 

@@ -6,7 +6,7 @@
 
 #include "batch/rearranged.h"
 #include "design/panel.h"
-#include "sweeps/rows.h"
+#include "regression/by_row.h"
 
 namespace betahat {
 namespace {
@@ -89,6 +89,7 @@ void Stack::write(Index at, const Estimate& estimate) {
   n[at] = static_cast<Code>(solution.rows), df[at] = static_cast<Code>(estimate.covariance.df);
   df_resid[at] = static_cast<Code>(solution.rows - solution.rank - estimate.absorbed.levels);
   status[at] = kOk, has_constant[at] = solution.has_constant;
+  if (solution.rank < k) ++omitted;
   if (estimate.covariance.leverage_one) ++leverage_one;
   if (estimate.covariance.repaired) ++repaired;
 }
@@ -100,12 +101,7 @@ void Stack::write(Index at, const Lanes& lanes, Index lane, Index lane_count) {
   n[at] = static_cast<Code>(lanes.n[lane]);
   df_resid[at] = df[at] = static_cast<Code>(lanes.n[lane] - lanes.rank[lane]);
   status[at] = kOk, has_constant[at] = lanes.intercept;
-}
-
-void member_residuals(const Design& design, const Solution& solution, double* out) {
-  Matrix coef(1, solution.fit->residual.size());
-  for (Index c = 0; c < coef.cols(); ++c) coef[0][c] = solution.fit->residual[c] / solution.outcome_scale();
-  combine_rows(design, *solution.basis, coef, false, out);
+  if (lanes.rank[lane] < k) ++omitted;
 }
 
 void fit_member(const Design& part, const Task& task, Stack& stack, Index at, double* resid, Index first_resid) {
@@ -118,7 +114,7 @@ void fit_member(const Design& part, const Task& task, Stack& stack, Index at, do
   if (result.solution->rows < task.least_rows) return stack.write_failure(at, kTooFewRows, result.solution->rows);
   stack.write(at, result);
   if (resid && result.status() == kOk)
-    member_residuals(slice_of(design, first_resid, design.rows), *result.solution, resid);
+    residuals(slice_of(design, first_resid, design.rows), *result.solution, 1, resid);
 }
 
 }  // namespace betahat

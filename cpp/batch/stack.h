@@ -23,7 +23,8 @@ struct Stack {
   Code *n, *df_resid, *df;
   Flag *status, *has_constant;
   double* resid;  // by input row, if wanted; it starts as NaN
-  std::atomic<Index> progress{0}, leverage_one{0}, repaired{0};
+  std::atomic<Index> progress{0};
+  std::atomic<Index> omitted{0}, leverage_one{0}, repaired{0};  // the regressions that call for each warning
   std::atomic<bool> saw_infinity{false};
 
   void write(Index at, const Estimate& estimate);
@@ -36,8 +37,5 @@ struct Stack {
 // own singletons and time order. If `resid` is given, the residuals from row `first_resid` on go there.
 void fit_member(const Design& design, const Task& task, Stack& stack, Index at, double* resid = nullptr,
                 Index first_resid = 0);
-
-// The residuals of a solution on some rows of its design.
-void member_residuals(const Design& design, const Solution& solution, double* out);
 
 }  // namespace betahat

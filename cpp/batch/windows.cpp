@@ -7,6 +7,7 @@
 #include "batch/batch.h"
 #include "batch/members.h"
 #include "batch/rearranged.h"
+#include "regression/by_row.h"
 #include "stream/exact_gram.h"
 
 namespace betahat {
@@ -23,8 +24,8 @@ struct Context {
   const Task& task;
   Stack& stack;
 
-  Index row(Index place) const { return line.order ? line.order[place] : place; }
-  Index time(Index place) const { return line.times ? line.times[row(place)] : place; }
+  Index row(Index place) const { return line.row(place); }
+  Index time(Index place) const { return line.time(place); }
   // The first place before `end` whose time is at least `least`, or else `end`.
   Index search(Index least, Index end) const {
     Index low = 0;
@@ -192,7 +193,7 @@ class ExactSums {
     const Design own = slice_of(at_.design, row, row + 1);
     const Estimate result = std::move(estimate(whole.source(own), own, {&at_.task.model, 1}, at_.task.variance)[0]);
     at_.stack.write(row, result);
-    if (at_.stack.resid && result.status() == kOk) member_residuals(own, *result.solution, at_.stack.resid + row);
+    if (at_.stack.resid && result.status() == kOk) residuals(own, *result.solution, 1, at_.stack.resid + row);
   }
 
  private:

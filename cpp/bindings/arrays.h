@@ -53,9 +53,49 @@ inline Key key_of(const Array<Code>& codes, Index levels) {
   return {data, levels};
 }
 
-// Hands a buffer's memory to NumPy without a copy.
+// This goes straight to NumPy, since py::array's constructor shows in a 200-row fit.
+template <class T>
+py::array_t<T> empty(std::initializer_list<Py_intptr_t> shape) {
+  auto& api = py::detail::npy_api::get();
+  PyObject* array =
+      api.PyArray_NewFromDescr_(api.PyArray_Type_, py::dtype::of<T>().release().ptr(), static_cast<int>(shape.size()),
+                                shape.begin(), nullptr, nullptr, 0, nullptr);
+  if (!array) throw py::error_already_set();
+  return py::reinterpret_steal<py::array_t<T>>(array);
+}
+
+template <class T>
+py::array_t<T> copy_of(const Buffer<T>& values) {
+  auto array = empty<T>({values.size()});
+  std::copy(values.begin(), values.end(), array.mutable_data());
+  return array;
+}
+
+template <class T>
+py::array_t<T> frozen(py::array_t<T> array) {
+  py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+  return array;
+}
+
+inline py::object frozen_copy(const Buffer<double>& values) { return frozen(copy_of(values)); }
+
+template <std::size_t Size>
+struct Name {
+  char text[Size];
+  constexpr Name(const char (&letters)[Size]) { std::copy_n(letters, Size, text); }
+};
+
+// dict[name] = value, with a key that is made once, and never released.
+template <Name name, class Value>
+void set(py::dict& dict, Value&& value) {
+  static PyObject* const key = PyUnicode_InternFromString(name.text);
+  dict[py::handle(key)] = std::forward<Value>(value);
+}
+
+// Hands a buffer's memory to NumPy, without a copy unless it is small.
 template <class T>
 py::array_t<T> to_array(Buffer<T>&& buffer, std::vector<py::ssize_t> shape = {}) {
+  if (shape.empty() && buffer.size() < 1024) return copy_of(buffer);
   if (shape.empty()) shape = {buffer.size()};
   auto* kept = new Buffer<T>(std::move(buffer));
   return py::array_t<T>(shape, kept->data(),

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "batch/mean.h"
 #include "bindings/fit.h"
 
 namespace betahat {
@@ -13,13 +14,12 @@ struct Request {
   int kind;
   Index lags, least_rows;
   bool residuals;
-  py::function advance;  // called with the progress since the last call
+  py::object advance;  // None, or called with the progress since the last call
 };
 
 // Runs loop(task, stack) for `count` regressions, and returns the stack's arrays.
 template <class Loop>
 py::dict run(const Design& design, Index count, const Request& request, Loop&& loop) {
-  using namespace py::literals;
   const Index outcome = design.variables() - 1;
   require(outcome > 0 && !design.terms.back().is_factor() && !design.frequency, "the last term must be the outcome");
   std::vector<Index> regressors(outcome - !request.intercept);
@@ -28,10 +28,11 @@ py::dict run(const Design& design, Index count, const Request& request, Loop&& l
                   request.least_rows};
 
   const Index k = task.k();
-  py::array_t<double> coef({count, k}), se({count, k}), resid_length(count), total_length(count);
-  py::array_t<double> resid(request.residuals ? design.rows : 0);
-  py::array_t<Code> n(count), df_resid(count), df(count);
-  py::array_t<Flag> status(count), has_constant(count);
+  auto coef = empty<double>({count, k}), se = empty<double>({count, k});
+  auto resid_length = empty<double>({count}), total_length = empty<double>({count});
+  auto resid = empty<double>({request.residuals ? design.rows : 0});
+  auto n = empty<Code>({count}), df_resid = empty<Code>({count}), df = empty<Code>({count});
+  auto status = empty<Flag>({count}), has_constant = empty<Flag>({count});
   Stack stack{k,
               coef.mutable_data(),
               se.mutable_data(),
@@ -48,21 +49,25 @@ py::dict run(const Design& design, Index count, const Request& request, Loop&& l
     Poll poll([&] {
       check_signals();
       py::gil_scoped_acquire gil;
-      request.advance(stack.progress.exchange(0));
+      if (!request.advance.is_none()) request.advance(stack.progress.exchange(0));
     });
     py::gil_scoped_release released;
     loop(task, stack);
   }
-  return py::dict("coef"_a = coef, "se"_a = se, "resid_length"_a = resid_length, "total_length"_a = total_length,
-                  "n"_a = n, "df_resid"_a = df_resid, "df"_a = df, "status"_a = status, "has_constant"_a = has_constant,
-                  "resid"_a = resid, "leverage_one"_a = stack.leverage_one.load(), "repaired"_a = stack.repaired.load(),
-                  "saw_infinity"_a = stack.saw_infinity.load());
+  py::dict found;
+  set<"coef">(found, coef), set<"se">(found, se), set<"resid">(found, resid);
+  set<"resid_length">(found, resid_length), set<"total_length">(found, total_length);
+  set<"n">(found, n), set<"df_resid">(found, df_resid), set<"df">(found, df);
+  set<"status">(found, status), set<"has_constant">(found, has_constant);
+  set<"omitted">(found, stack.omitted.load()), set<"leverage_one">(found, stack.leverage_one.load());
+  set<"repaired">(found, stack.repaired.load()), set<"saw_infinity">(found, stack.saw_infinity.load());
+  return found;
 }
 
 }  // namespace
 
 void bind_batch(py::module_& module) {
-  py::class_<Request>(module, "Request").def(py::init<bool, int, Index, Index, bool, py::function>());
+  py::class_<Request>(module, "Request").def(py::init<bool, int, Index, Index, bool, py::object>());
 
   module.def("fit_groups", [](const HeldDesign& held, const HeldKey& by, const Request& request) {
     require(by.codes.size() == held.design.rows, "the groups need a code for each row");
@@ -81,8 +86,16 @@ void bind_batch(py::module_& module) {
   module.def("fit_windows", [](const HeldDesign& held, const HeldDesign& line, Index window, const Request& request) {
     require(line.design.rows == held.design.rows && window > 0, "the time line must have a place for each row");
     return run(held.design, held.design.rows, request, [&](const Task& task, Stack& stack) {
-      fit_windows(held.design, {line.design.times, line.design.time_order}, window, task, stack);
+      fit_windows(held.design, timeline_of(line), window, task, stack);
     });
+  });
+
+  module.def("mean_coefficients", [](const Array<double>& coef, const Array<Index>& times, Index lags) {
+    require(coef.ndim() == 2 && coef.shape(0) > 0 && lags >= 0 && lags <= 1 << 30, "bad coefficients or lags");
+    const Index periods = coef.shape(0), k = coef.shape(1), *first = times.data();
+    require(!lags || (times.size() == periods && std::is_sorted(first, first + periods)), "the times must ascend");
+    const MeanCoefficients mean = without_gil([&] { return mean_coefficients(coef.data(), periods, k, first, lags); });
+    return py::make_tuple(frozen_copy(mean.coef), frozen_copy(mean.se), copy_of(mean.spread), to_array(mean.vcov));
   });
 
   module.def("fit_outcomes", [](const HeldDesign& held, const py::array& outcomes, const Request& request) {

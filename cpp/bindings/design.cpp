@@ -52,6 +52,10 @@ HeldDesign make_design(Index rows, const py::list& terms, const std::optional<py
   require(!time_order || std::all_of(design.time_order, design.time_order + rows, [&](Row row) { return row < rows; }),
           "the time order names a row that does not exist");
   for (const py::handle item : terms) {
+    if (py::isinstance<py::array>(item)) {
+      design.terms.emplace_back().first = column_of(py::reinterpret_borrow<py::array>(item), rows);
+      continue;
+    }
     const auto& held = item.cast<const HeldTerm&>();
     require(held.rows == rows, "a term must have one value for each row");
     design.terms.push_back(held.term);
@@ -71,6 +75,12 @@ HeldDesign make_design(Index rows, const py::list& terms, const std::optional<py
   design.period_times = by_row(period_times, clusters.empty() ? -1 : clusters[0].key.levels);
   return {std::move(design),
           py::make_tuple(py::tuple(terms), weights, mask, effects, clusters, period_times, times, time_order)};
+}
+
+py::array_t<bool> to_mask(const Buffer<Flag>& flags) {
+  auto mask = empty<bool>({flags.size()});
+  std::ranges::copy(flags, flags_of(mask));
+  return mask;
 }
 
 std::shared_ptr<Basis> make_basis(const Array<double>& scale, const Array<double>& offset,
@@ -116,22 +126,29 @@ void bind_design(py::module_& module) {
       .def_property_readonly("variables", [](const HeldDesign& held) { return held.design.variables(); });
   py::class_<Basis, std::shared_ptr<Basis>>(module, "Basis").def(py::init(&make_basis));
 
-  module.def("column_term",
-             [](const py::array& values, double roundoff) { return make_term(values, {}, {}, {}, {}, 1, roundoff); });
+  module.def("column_term", [](const py::array& values, double roundoff) {
+    HeldTerm held{{}, values.size(), py::make_tuple(values, py::none(), py::none(), py::none())};
+    held.term.first = column_of(values, held.rows), held.term.roundoff = roundoff;
+    return held;
+  });
   module.def("stored_roundoff",
              [](const py::array& values) { return stored_roundoff(column_of(values, values.size()), values.size()); });
 
   module.def("present_levels", [](const HeldKey& held, const Optional<bool>& used) {
     const Index rows = held.codes.size();
-    const Buffer<Flag> seen = present_levels(held.key, reinterpret_cast<const Flag*>(by_row(used, rows)), rows);
-    return py::array_t<bool>(seen.size(), reinterpret_cast<const bool*>(seen.data()));
+    return to_mask(present_levels(held.key, reinterpret_cast<const Flag*>(by_row(used, rows)), rows));
+  });
+
+  module.def("usable_levels", [](const HeldDesign& held, const HeldKey& key) {
+    require(key.codes.size() == held.design.rows, "the key needs a code for each row");
+    return to_mask(without_gil([&] { return usable_levels(held.design, key.key); }));
   });
 
   module.def("find_usable", [](const HeldDesign& held) {
-    py::array_t<bool> used(held.design.rows);
+    auto used = empty<bool>({held.design.rows});
     Flag* flags = flags_of(used);
-    const bool infinite = without_gil([&] { return find_usable(held.design, flags); });
-    return py::make_tuple(used, infinite);
+    without_gil([&] { find_usable(held.design, flags); });
+    return frozen(std::move(used));
   });
 
   module.def("drop_singletons", [](const HeldDesign& held) {
@@ -139,28 +156,28 @@ void bind_design(py::module_& module) {
     py::array_t<bool> used(held.design.rows, reinterpret_cast<const bool*>(held.design.mask));
     Flag* flags = flags_of(used);
     const Index dropped = without_gil([&] { return drop_singletons(held.design, flags); });
-    return py::make_tuple(used, dropped);
+    return py::make_tuple(frozen(std::move(used)), dropped);
   });
 
-  module.def("combine_rows", [](const HeldDesign& held, const Basis& basis, const Array<double>& coef, bool weighted) {
+  module.def("combine_rows", [](const HeldDesign& held, const Basis& basis, const Array<double>& coef) {
     check_basis(held.design, basis);
     const Matrix matrix = to_matrix(coef);
     require(matrix.cols() == basis.variables() + 1, "one coefficient is needed for each column");
-    py::array_t<double> out({matrix.rows(), held.design.rows});
+    auto out = empty<double>({matrix.rows(), held.design.rows});
     double* values = out.mutable_data();
-    without_gil([&] { combine_rows(held.design, basis, matrix, weighted, values); });
+    without_gil([&] { combine_rows(held.design, basis, matrix, values); });
     return out;
   });
 
   module.def("quadratic_rows", [](const HeldDesign& held, const Basis& basis, const std::vector<Index>& columns,
-                                  const Array<double>& form, bool weighted) {
+                                  const Array<double>& form) {
     check_basis(held.design, basis);
     check_variables(held.design, columns);
     const Matrix matrix = to_matrix(form);
     require(matrix.rows() == std::ssize(columns) && matrix.cols() == matrix.rows(), "the form must match the columns");
-    py::array_t<double> out(held.design.rows);
+    auto out = empty<double>({held.design.rows});
     double* values = out.mutable_data();
-    without_gil([&] { quadratic_rows(held.design, basis, columns, matrix, weighted, values); });
+    without_gil([&] { quadratic_rows(held.design, basis, columns, matrix, false, values); });
     return out;
   });
 }

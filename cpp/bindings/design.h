@@ -3,6 +3,7 @@
 
 #include "bindings/arrays.h"
 #include "design/basis.h"
+#include "keys/timeline.h"
 
 namespace betahat {
 
@@ -29,25 +30,15 @@ inline Matrix to_matrix(const Array<double>& array) {
   return matrix;
 }
 
-inline py::array_t<double> to_array(const Matrix& matrix) {
-  py::array_t<double> array({matrix.rows(), matrix.cols()});
+inline py::array_t<double> to_array(const Matrix& matrix, double factor = 1) {
+  auto array = empty<double>({matrix.rows(), matrix.cols()});
+  double* out = array.mutable_data();
   for (Index i = 0; i < matrix.rows(); ++i)
-    std::copy_n(matrix[i], matrix.cols(), array.mutable_data() + i * matrix.cols());
+    for (Index j = 0; j < matrix.cols(); ++j) *out++ = matrix[i][j] * factor;
   return array;
 }
 
-// A read-only copy. This goes straight to NumPy, since py::array's constructor shows in a 200-row fit.
-inline py::object frozen_copy(const Buffer<double>& values) {
-  auto& api = py::detail::npy_api::get();
-  Py_intptr_t size = values.size();
-  auto array = py::reinterpret_steal<py::object>(api.PyArray_NewFromDescr_(
-      api.PyArray_Type_, api.PyArray_DescrFromType_(api.NPY_DOUBLE_), 1, &size, nullptr, nullptr, 0, nullptr));
-  if (!array) throw py::error_already_set();
-  auto* fields = py::detail::array_proxy(array.ptr());
-  std::copy(values.begin(), values.end(), reinterpret_cast<double*>(fields->data));
-  fields->flags &= ~api.NPY_ARRAY_WRITEABLE_;
-  return array;
-}
+inline Timeline timeline_of(const HeldDesign& held) { return {held.design.times, held.design.time_order}; }
 
 inline Flag* flags_of(py::array_t<bool>& array) { return reinterpret_cast<Flag*>(array.mutable_data()); }
 

@@ -1,6 +1,6 @@
 // What a fit over many chunks needs: one chunk's part of a sweep, here or in another process.
-#include "bindings/design.h"
-#include "regression/estimate.h"
+#include "bindings/fit.h"
+#include "sweeps/rows.h"
 
 namespace betahat {
 namespace {
@@ -78,10 +78,8 @@ void merge_results(const Job& job, py::array_t<double, py::array::c_style> total
 
 // A streamed fit's estimate, which from now on belongs to the same rows in memory.
 Estimate moved_to(const Estimate& estimate, const HeldDesign& held) {
-  require(estimate.solution->status == kOk, "the fit has no solution");
-  auto solution = std::make_shared<Solution>(*estimate.solution);
-  check_basis(held.design, *solution->basis);
-  solution->checksum = without_gil([&] { return checksum({held.design}, *solution->basis); });
+  auto solution = std::make_shared<Solution>(solved(estimate, held.design));
+  solution->checksum = without_gil([&] { return checksum(held.design, *solution->basis); });
   return {std::move(solution), estimate.covariance, estimate.absorbed};
 }
 

@@ -1,6 +1,5 @@
 #include "design/panel.h"
 
-#include <atomic>
 #include <cmath>
 
 #include "support/double_double.h"
@@ -230,7 +229,7 @@ void Panel::combine(const double* coef, double* out) {
     for (Index i = 0, n = count(); i < n; ++i) out[i] += coef[factor.slots[i]] * factor.values[i];
 }
 
-bool find_usable(const Design& design, Flag* used) {
+void find_usable(const Design& design, Flag* used) {
   // Only floating-point columns can spoil a row, so the others are not read.
   Design probe;
   probe.rows = design.rows, probe.weights = design.weights, probe.mask = design.mask;
@@ -242,17 +241,28 @@ bool find_usable(const Design& design, Flag* used) {
   }
   const Basis basis = Basis::identity(probe.variables());
   const Layout layout(probe, basis);
-  std::atomic<bool> infinite{false};
   parallel_ranges(design.rows, kLightGrain / 2, [&](Index first, Index last) {
     Panel panel(probe, basis, layout);
     panel.sweep({first, last}, [&] {
       const double* root = panel.slot(0);
       Flag* out = used + panel.row(0);
       for (Index i = 0, n = panel.count(); i < n; ++i) out[i] = root[i] != 0;
-      if (panel.held_infinity()) infinite.store(true, std::memory_order_relaxed);
     });
   });
-  return infinite;
+}
+
+Buffer<Flag> usable_levels(const Design& design, const Key& key) {
+  const auto is_usable = [&](Index row) {
+    const double weight = design.weights.data ? number(design.weights, row) : 1;
+    const auto is_finite = [&](const Column& column) { return !column.data || std::isfinite(number(column, row)); };
+    return (!design.mask || design.mask[row]) && weight > 0 && weight < INFINITY &&
+           std::ranges::all_of(design.terms, [&](const Term& term) { return is_finite(term.first); });
+  };
+  auto seen = Buffer<Flag>::zeros(key.levels + 1);
+  seen[0] = 1;  // for rows with no level
+  for (Index row = 0, unseen = key.levels; row < design.rows && unseen; ++row)
+    if (!seen[key.codes[row] + 1] && is_usable(row)) seen[key.codes[row] + 1] = 1, --unseen;
+  return {seen.data() + 1, key.levels};
 }
 
 }  // namespace betahat

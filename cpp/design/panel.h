@@ -54,6 +54,8 @@ class Panel {
   const double* weights() const { return design_.weights.data ? weights_ : values_.data(); }
   const std::vector<Sparse>& sparse() const { return sparse_; }
   const Inspection& inspection() const { return inspection_; }
+  // 32 bits, so that those of all the panels add exactly, and in any order.
+  Index checksum() const { return ((inspection_.hash + row(0)) * (2 * row(0) + 0x9e3779b97f4a7c15u)) >> 32; }
   bool held_infinity() const { return held_infinity_; }
 
   // The key's codes in this block, with `dropped` for rows that are left out. Valid until the next call.
@@ -97,7 +99,10 @@ class Panel {
   bool held_infinity_ = false;
 };
 
-// Marks the rows that a fit would use, and returns whether any row holds infinity.
-bool find_usable(const Design& design, Flag* used);
+// Marks the rows that a fit would use.
+void find_usable(const Design& design, Flag* used);
+
+// Whether each level has a row that a fit would use. It reads only as many rows as it must.
+Buffer<Flag> usable_levels(const Design& design, const Key& key);
 
 }  // namespace betahat

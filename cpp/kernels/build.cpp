@@ -1,4 +1,5 @@
 // Compiled once for each instruction set, which BETAHAT_ISA names.
+#include "kernels/codes.h"
 #include "kernels/exact_dots.h"
 #include "kernels/extended.h"
 #include "kernels/lanes.h"
@@ -20,6 +21,7 @@ extern const Kernels BETAHAT_TABLE(BETAHAT_ISA){
     .load_adjacent = load_adjacent,
     .fill = fill,
     .load_codes = load_codes,
+    .offsets = offsets,
     .mask_codes = mask_codes,
     .inspect = inspect,
     .scale_rows = scale_rows,
@@ -27,6 +29,7 @@ extern const Kernels BETAHAT_TABLE(BETAHAT_ISA){
     .to_rows = to_rows,
     .subtract_levels = subtract_levels,
     .combine = combine,
+    .quadratic = quadratic,
     .dot = dot,
     .gram = gram,
     .gemm = gemm,

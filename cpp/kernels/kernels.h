@@ -27,6 +27,13 @@ struct Inspection {
   Index kept;
 };
 
+// Whole numbers as 32-bit offsets from an origin, where NaN becomes kNoOffset. They `fit` if all are whole and near.
+constexpr Code kFarthestOffset = 1 << 30, kNoOffset = INT32_MIN;
+struct Offsets {
+  Code low, high;
+  bool missing, fit;
+};
+
 // Entry (i, p) is data[i * row_step + p * col_step].
 struct Strided {
   const double* data;
@@ -78,6 +85,8 @@ struct Kernels {
   void (*fill)(double* out, Index count, double value);
   // out[i] = codes[row i] + offset, or -1 where the code is below `least`.
   void (*load_codes)(const Code* codes, RowRange rows, Code least, Code offset, Code* out);
+  // out[i] = column[first + i] - origin
+  Offsets (*offsets)(const Column& column, Index first, Index count, Index origin, Code* out);
   // out[i] = codes[i], or `dropped` where keep[i] is zero.
   void (*mask_codes)(const Code* codes, const double* keep, Index count, Code dropped, Code* out);
   // Zeroes column 0 in the rows that hold a value that is not finite. Hashes the panel as it was.
@@ -92,6 +101,8 @@ struct Kernels {
   void (*subtract_levels)(PanelView panel, const Code* codes, const double* table, Index ld);
   // out[i] = sum of coef[j] * panel(i, j)
   void (*combine)(PanelView panel, const double* coef, double* out);
+  // out[i] = z' form z, for row z of the panel and a symmetric form
+  void (*quadratic)(PanelView panel, const double* form, Index ld, double* out);
   double (*dot)(const double* x, const double* y, Index count);
 
   // The lower triangle of out += panel' panel. Some entries above it are overwritten.

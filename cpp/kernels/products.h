@@ -140,6 +140,40 @@ void wide_gram(PanelView panel, double* out, Index ld) {
   }
 }
 
+// Four of the form's rows at a time, and only their entries below the diagonal, which count twice.
+void quadratic(PanelView panel, const double* form, Index ld, double* out) {
+  across<kLanes == 8 ? 4 : 2>(panel.rows, [&](auto vectors, Index i) {
+    constexpr int kCount = vectors.value;
+    const auto entry = [&](Index j, int v) { return get(panel.data + j * panel.stride + i + v * kLanes); };
+    fetch(panel.ahead, panel.cols * kCount * kLanes / 16);
+    Vec sum[kCount] = {};
+    for (Index top = 0; top < panel.cols; top += 4)
+      with_count<4>(panel.cols - top, [&](auto tall) {
+        Vec below[tall.value][kCount] = {};
+        const auto add = [&](Index j, int first) __attribute__((always_inline)) {
+          BETAHAT_UNROLL
+          for (int r = first; r < tall.value; ++r) {
+            BETAHAT_UNROLL
+            for (int v = 0; v < kCount; ++v)
+              below[r][v] = fused(splat(form[(top + r) * ld + j]), entry(j, v), below[r][v]);
+          }
+        };
+        for (Index j = 0; j < top; ++j) add(j, 0);
+        BETAHAT_UNROLL
+        for (int r = 0; r < tall.value; ++r) {
+          add(top + r, r + 1);
+          BETAHAT_UNROLL
+          for (int v = 0; v < kCount; ++v) {
+            const Vec z = entry(top + r, v);
+            sum[v] = fused(z, fused(splat(form[(top + r) * (ld + 1)]), z, below[r][v] + below[r][v]), sum[v]);
+          }
+        }
+      });
+    BETAHAT_UNROLL
+    for (int v = 0; v < kCount; ++v) put(out + i + v * kLanes, sum[v]);
+  });
+}
+
 void gram(PanelView panel, double* out, Index ld) {
   (panel.cols < kWideGram ? narrow_gram : wide_gram)(panel, out, ld);
 }

@@ -40,7 +40,7 @@ void multiply_into(Index m, Index n, Index k, Strided a, const double* b, Index 
 // a' b, for a product known to be symmetric. With `triangular`, a and b are lower triangular.
 Matrix symmetric_product(const Matrix& a, const Matrix& b, bool triangular = false);
 
-// bread * meat * bread, all symmetric.
+// bread' * meat * bread, for a symmetric meat.
 Matrix sandwich(const Matrix& bread, const Matrix& meat);
 
 }  // namespace betahat

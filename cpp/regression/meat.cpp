@@ -139,16 +139,7 @@ Meat driscoll_kraay_meat(const Source& source, const Solution& solution, Index l
   });
   const Index periods = std::ssize(times);
   lags = lags_or_default(lags, periods);
-  Matrix by_slot(layout.size, layout.size);
-  constexpr Index kBlock = 256;
-  MovingSums window(layout.size, lags, std::min(kBlock, periods), by_slot[0], by_slot.ld());
-  for (Index first = 0; first < periods; first += kBlock) {
-    const Index count = std::min(kBlock, periods - first);
-    std::copy_n(&scores[first * layout.ld()], count * layout.ld(), window.rows());
-    std::copy_n(&times[first], count, window.times());
-    window.push(count);
-  }
-  window.finish();
+  const Matrix by_slot = moving_products(scores.data(), times.data(), periods, layout.size, lags);
   return bartlett(solution, by_slot[0], periods, lags);
 }
 

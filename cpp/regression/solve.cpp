@@ -36,6 +36,7 @@ class Solver {
 
   Solution run() {
     Solution result;
+    result.k = k_;
     for (factorize(); !is_settled(); factorize()) {
       if (++passes_ > kMostPasses) return result.status = kUnresolved, result;
       orthogonalize();
@@ -204,6 +205,7 @@ class Solver {
       tss = survey(source_, true).spreads[y];
     const double flat = std::pow(2 * kRoundoff * survey_.lengths[y], 2);
     const auto length = [&](double squares) { return std::sqrt(squares / result.weight_unit) / basis_->scale[y]; };
+    result.outcome_size = survey_.lengths[y] / survey_.lengths[0] / basis_->scale[y];
     result.resid_length = length(rss_);
     result.total_length = length(tss > flat ? tss : 0);
     result.within_length = length(product(y_slot, y_slot) > 64 * flat ? product(y_slot, y_slot) : 0);
@@ -238,9 +240,10 @@ class Solver {
 }  // namespace
 
 Solution solve(const Source& source, const Survey& survey, const Model& model) {
-  if (survey.status == kOk && survey.n >= static_cast<double>(model.regressors.size()))
-    return Solver(source, survey, model).run();
+  const Index k = std::ssize(model.regressors);
+  if (survey.status == kOk && survey.n >= static_cast<double>(k)) return Solver(source, survey, model).run();
   Solution failed;
+  failed.k = k;
   failed.status = survey.status == kOk ? kTooFewRows : survey.status;
   failed.n = survey.n, failed.rows = survey.rows, failed.saw_infinity = survey.saw_infinity;
   return failed;

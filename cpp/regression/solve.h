@@ -26,14 +26,15 @@ struct Solution {
   std::shared_ptr<const Basis> basis;
   std::shared_ptr<const Layout> layout;
   std::shared_ptr<const Projection> fit;
-  Index outcome = 0;
+  Index k = 0, outcome = 0;
   Buffer<double> coef;  // NaN where omitted
   double level = 0;     // with effects: the constant that their tables leave out
   Index rank = 0, rows = 0;
   double n = 0, checksum = 0;
   bool saw_infinity = false, has_constant = false;
   double resid_length = 0, total_length = 0, within_length = 0;
-  double weight_unit = 1;  // the mean weight, as the basis scales it
+  double outcome_size = 0;  // y's root mean square, uncentred
+  double weight_unit = 1;   // the mean weight, as the basis scales it
   // In the basis: the regressors' cross-products with y and with the constant, and the spreads of the
   // variables.
   Buffer<double> with_outcome, with_constant, spreads;

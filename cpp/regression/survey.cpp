@@ -8,8 +8,6 @@
 namespace betahat {
 namespace {
 
-Job first_job(const Design& design) { return {design.effects.empty() ? Job::kGram : Job::kLevelSums}; }
-
 // Each slot's weighted sum and squared length, from either kind of first sweep.
 struct SlotMoments {
   const double *sums, *squares;
@@ -147,11 +145,6 @@ Buffer<double> cross_products(const Source& source, Basis& basis, const Layout& 
   Buffer<double> sums = source.run(basis, layout, first_job(source.design));
   if (source.design.effects.empty()) return sums;
   return absorb(source, basis, layout, std::move(sums), nullptr);
-}
-
-double checksum(const Source& source, const Basis& basis) {
-  const Basis first{basis.scale, basis.offset, basis.weight_scale, {}, {}};
-  return source.run(first, Layout(source.design, first), first_job(source.design))[kChecksum];
 }
 
 }  // namespace betahat

@@ -27,7 +27,4 @@ Survey survey(const Source& source, bool shifted);
 // The cross-products in a basis, with its effects solved for afresh. Empty if those do not converge.
 Buffer<double> cross_products(const Source& source, Basis& basis, const Layout& layout);
 
-// A number that changes if the design's values do, to compare with Survey::checksum.
-double checksum(const Source& source, const Basis& basis);
-
 }  // namespace betahat

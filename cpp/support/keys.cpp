@@ -1,90 +1,9 @@
 #include "support/keys.h"
 
-#include <atomic>
-#include <limits>
-#include <mutex>
-#include <numeric>
-#include <type_traits>
-
 #include "support/threads.h"
 
 namespace betahat {
 namespace {
-
-template <class T>
-struct Extent {
-  T low = std::numeric_limits<T>::max(), high = std::numeric_limits<T>::lowest();
-};
-
-// Four running extremes, so that the comparisons overlap. NaN fails every one of them.
-template <class T>
-Extent<T> extent(const Column& column, Index rows) {
-  Extent<T> whole;
-  std::mutex mutex;
-  parallel_ranges(rows, kLightGrain, [&](Index first, Index last) {
-    Extent<T> parts[4];
-    const auto widen = [&](Extent<T>& part, Index row) {
-      const T value = element<T>(column, row);
-      part.low = value < part.low ? value : part.low;
-      part.high = value > part.high ? value : part.high;
-    };
-    for (; first + 4 <= last; first += 4)
-      for (int j = 0; j < 4; ++j) widen(parts[j], first + j);
-    for (; first < last; ++first) widen(parts[0], first);
-    std::lock_guard lock(mutex);
-    for (const auto& part : parts) whole = {std::min(whole.low, part.low), std::max(whole.high, part.high)};
-  });
-  return whole;
-}
-
-template <class T>
-std::optional<Encoding> encode(const Column& column, Index rows) {
-  const Extent<T> range = extent<T>(column, rows);
-  const double low = static_cast<double>(range.low), high = static_cast<double>(range.high);
-  const double widest = std::min<double>(8 * rows + 65536, kMaxRows - 4096);
-  if (!(low <= high && low > -0x1p62 && high < 0x1p62 && high - low < widest)) return std::nullopt;
-  const Index origin = static_cast<Index>(range.low), span = static_cast<Index>(range.high) - origin + 1;
-
-  Encoding result{Buffer<Code>(rows), {}};
-  std::vector<std::atomic<Flag>> seen(span);
-  std::atomic<bool> unfit{false}, missing{false};
-  parallel_ranges(rows, kLightGrain, [&](Index first, Index last) {
-    const Column source = column;
-    const Index offset = origin, limit = span;
-    Code* codes = result.codes.data();
-    std::atomic<Flag>* marks = seen.data();
-    for (Index i = first; i < last; ++i) {
-      const T value = element<T>(source, i);
-      if (value != value) {
-        codes[i] = -1;
-        missing.store(true, std::memory_order_relaxed);
-        continue;
-      }
-      const Index whole = static_cast<Index>(value), code = whole - offset;
-      // The range is tested again because another thread may be writing to the user's array.
-      if (static_cast<T>(whole) != value || code < 0 || code >= limit) return unfit.store(true);
-      codes[i] = static_cast<Code>(code);
-      if (!marks[code].load(std::memory_order_relaxed)) marks[code].store(1, std::memory_order_relaxed);
-    }
-  });
-  if (unfit) return std::nullopt;
-  result.has_missing = missing;
-
-  Index count = 0;
-  for (const auto& mark : seen) count += mark.load(std::memory_order_relaxed);
-  result.levels = Buffer<Index>(count);
-  Buffer<Code> rank(span);
-  for (Index code = 0, level = 0; code < span; ++code) {
-    rank[code] = static_cast<Code>(level);
-    if (seen[code].load(std::memory_order_relaxed)) result.levels[level++] = origin + code;
-  }
-  if (count < span)
-    parallel_ranges(rows, kLightGrain, [&](Index first, Index last) {
-      for (Index i = first; i < last; ++i)
-        if (result.codes[i] >= 0) result.codes[i] = rank[result.codes[i]];
-    });
-  return result;
-}
 
 // Each slice of the rows has its own counters, so there are fewer slices where the levels are many.
 Index slices_for(const Key& key, Index rows) {
@@ -106,10 +25,6 @@ std::vector<Buffer<Row>> count_in_slices(const Key& key, const Flag* mask, Index
 }
 
 }  // namespace
-
-std::optional<Encoding> encode_whole(const Column& column, Index rows) {
-  return visit(column.type, [&]<class T>(T) { return encode<T>(column, rows); });
-}
 
 Buffer<Index> count_levels(const Key& key, const Flag* mask, Index rows) {
   auto total = Buffer<Index>::zeros(key.levels);
@@ -169,9 +84,23 @@ Placement place_rows(const Key& key, Index rows) {
   return placement;
 }
 
+Buffer<Index> run_starts(const Key& key, Index rows) {
+  Buffer<Index> starts(key.levels + 1);
+  const Index typical = rows / std::max<Index>(key.levels, 1) + 1;
+  parallel_ranges(key.levels + 1, kLightGrain / 16, [&](Index first, Index last) {
+    Index at = std::lower_bound(key.codes, key.codes + rows, first) - key.codes;
+    for (Index level = first; level < last; starts[level++] = at) {
+      Index reach = typical;
+      for (; at + reach < rows && key.codes[at + reach] < level; reach *= 2) at += reach;
+      at = std::lower_bound(key.codes + at, key.codes + std::min(rows, at + reach), level) - key.codes;
+    }
+  });
+  return starts;
+}
+
 Grouping group_rows(const Key& key, Index rows) {
+  if (is_ascending(key, rows)) return {run_starts(key, rows), {}};
   Placement placement = place_rows(key, rows);
-  if (is_ascending(key, rows)) return {std::move(placement.starts), {}};
   Buffer<Row> order(placement.starts[key.levels]);
   parallel_for(placement.slices(), [&](Index s) {
     Row *cursor = placement.cursors[s].data(), *out = order.data();
@@ -179,41 +108,6 @@ Grouping group_rows(const Key& key, Index rows) {
       if (const Code code = key.codes[i]; code >= 0) out[cursor[code]++] = static_cast<Row>(i);
   });
   return {std::move(placement.starts), std::move(order)};
-}
-
-Encoding encode_pairs(const Key& left, const Key& right, Index rows) {
-  const Grouping groups = group_rows(left, rows);
-  // Within each level of the left key, its rows are sorted as (right + 1) * 2^32 + row.
-  Buffer<std::uint64_t> sorted(groups.starts[left.levels]);
-  const auto each_pair = [&](Index g, auto&& visit) {
-    std::uint64_t previous = 0;
-    for (Index at = groups.starts[g]; at < groups.starts[g + 1]; ++at)
-      if (const std::uint64_t level = sorted[at] >> 32)
-        visit(static_cast<Row>(sorted[at]), static_cast<Index>(level) - 1, std::exchange(previous, level) != level);
-  };
-  const Index grain = left.levels / (rows / kLightGrain + 1) + 1;
-  auto firsts = Buffer<Index>::zeros(left.levels + 1);
-  parallel_ranges(left.levels, grain, [&](Index first, Index last) {
-    for (Index at = groups.starts[first]; at < groups.starts[last]; ++at)
-      sorted[at] = static_cast<std::uint64_t>(right.codes[groups.row(at)] + 1) << 32 | groups.row(at);
-    for (Index g = first; g < last; ++g) {
-      std::sort(sorted.data() + groups.starts[g], sorted.data() + groups.starts[g + 1]);
-      each_pair(g, [&](Row, Index, bool fresh) { firsts[g + 1] += fresh; });
-    }
-  });
-  std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
-
-  Encoding result{Buffer<Code>(rows), Buffer<Index>(firsts[left.levels])};
-  std::fill(result.codes.begin(), result.codes.end(), -1);
-  parallel_ranges(left.levels, grain, [&](Index first, Index last) {
-    for (Index g = first, code = firsts[first] - 1; g < last; ++g)
-      each_pair(g, [&](Row row, Index level, bool fresh) {
-        result.levels[code += fresh] = g * right.levels + level;
-        result.codes[row] = static_cast<Code>(code);
-      });
-  });
-  result.has_missing = std::find(result.codes.begin(), result.codes.end(), -1) != result.codes.end();
-  return result;
 }
 
 }  // namespace betahat

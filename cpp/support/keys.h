@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "support/column.h"
@@ -17,19 +16,6 @@ struct Key {
   const Code* codes = nullptr;
   Index levels = 0;
 };
-
-struct Encoding {
-  Buffer<Code> codes;
-  Buffer<Index> levels;  // the distinct values, ascending
-  bool has_missing = false;
-};
-
-// Numbers the distinct values of a column without hashing. NaN is missing. Gives nothing unless the values
-// are whole and their range is at most a few times the rows.
-std::optional<Encoding> encode_whole(const Column& column, Index rows);
-
-// Numbers the pairs of levels that occur, which are left * right.levels + right, where they are too sparse for that.
-Encoding encode_pairs(const Key& left, const Key& right, Index rows);
 
 // The rows at each level, among those that `mask` keeps (all, if it is null).
 Buffer<Index> count_levels(const Key& key, const Flag* mask, Index rows);
@@ -64,6 +50,9 @@ Placement place_rows(const Key& key, Index rows);
 
 // Whether the codes never fall, and none is missing.
 bool is_ascending(const Key& key, Index rows);
+
+// Where each level of such a key starts, and then the row count.
+Buffer<Index> run_starts(const Key& key, Index rows);
 
 // A stable counting sort of the rows. Those with no level are left out.
 Grouping group_rows(const Key& key, Index rows);

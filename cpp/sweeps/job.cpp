@@ -5,7 +5,6 @@
 
 #include "support/double_double.h"
 #include "support/limits.h"
-#include "sweeps/parts.h"
 #include "sweeps/scores.h"
 
 namespace betahat {
@@ -20,8 +19,7 @@ struct Context {
 
 void tally(const Context& at, Panel& panel, double* sums) {
   sums[kRows] += panel.inspection().kept;
-  // 32 bits from each panel add exactly, and in any order.
-  sums[kChecksum] += ((panel.inspection().hash + panel.row(0)) * (2 * panel.row(0) + 0x9e3779b97f4a7c15u)) >> 32;
+  sums[kChecksum] += panel.checksum();
   sums[kInfinite] += panel.held_infinity();
   if (!at.design.frequency) return;
   double count = 0;
@@ -201,26 +199,24 @@ Index result_size(const Design& design, const Layout& layout, const Job& job) {
   }
 }
 
+Parts parts_of(const Design& design, const Layout& layout, const Job& job) {
+  // Where the rows come sorted by the largest effect, each part has its own levels and needs no copy of them.
+  const Index largest = design.largest_effect();
+  if (job.kind == Job::kLevelSums && is_grouped(design.effects[largest], design.rows))
+    return {
+        {0, design.rows}, layout, layout.effect_start[largest] * padded(layout.dense), design.effects[largest].codes};
+  return {{0, design.rows}, layout, result_size(design, layout, job)};
+}
+
 void sweep(const Design& design, const Basis& basis, const Layout& layout, const Job& job, double* sums) {
   const Context at{design, basis, layout, job};
-  Index size = result_size(design, layout, job);
-  const Code* runs = nullptr;
-  if (job.kind == Job::kLevelSums) {
-    // Where the rows come sorted by the largest effect, each part has its own levels and needs no copy of
-    // them.
-    const Index largest = design.largest_effect();
-    if (is_grouped(design.effects[largest], design.rows)) {
-      runs = design.effects[largest].codes;
-      size = layout.effect_start[largest] * padded(layout.dense);
-    }
-  }
   std::vector<Matrix> breads;
   for (std::size_t f = 0; job.leverage_power && f < job.fits.size(); ++f) {
     breads.push_back(spread_to_slots(layout, job.fits[f]->columns, job.fits[f]->bread));
     if (!design.effects.empty()) breads.back()[0][0] = 0;  // an effect's own leverage holds the constant's
   }
 
-  const Parts parts({0, design.rows}, layout, size, runs);
+  const Parts parts = parts_of(design, layout, job);
   const auto task = [&](Index part, double* out) {
     switch (job.kind) {
       case Job::kMagnitudes:
@@ -228,7 +224,7 @@ void sweep(const Design& design, const Basis& basis, const Layout& layout, const
       case Job::kGram:
         return gram(at, parts[part], out);
       case Job::kLevelSums:
-        return level_sums(at, parts[part], out, runs ? sums : out);
+        return level_sums(at, parts[part], out, parts.keep_runs() ? sums : out);
       case Job::kGradient:
         return gradient(at, parts[part], out);
       case Job::kWhite:
@@ -237,7 +233,7 @@ void sweep(const Design& design, const Basis& basis, const Layout& layout, const
         return scores(at, parts[part], out);
     }
   };
-  reduce(parts.count(), sums, size, task, adder(job));
+  reduce(parts.count(), sums, parts.sums(), task, adder(job));
 }
 
 void merge(const Job& job, double* total, const double* part, Index size) { adder(job)(total, part, size); }

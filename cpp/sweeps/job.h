@@ -2,7 +2,7 @@
 // memory, a file's chunks and a cluster's partitions are swept alike.
 #pragma once
 
-#include "design/basis.h"
+#include "sweeps/parts.h"
 
 namespace betahat {
 
@@ -32,7 +32,11 @@ struct Job {
   Index key = 0, first = 0, last = 0;
 };
 
+// What a fit begins with.
+inline Job first_job(const Design& design) { return {design.effects.empty() ? Job::kGram : Job::kLevelSums}; }
+
 Index result_size(const Design& design, const Layout& layout, const Job& job);
+Parts parts_of(const Design& design, const Layout& layout, const Job& job);
 
 // Adds one chunk's part of the job to `sums`.
 void sweep(const Design& design, const Basis& basis, const Layout& layout, const Job& job, double* sums);

@@ -133,37 +133,65 @@ Buffer<double> cluster_runs(const Design& design, const Basis& basis, const Layo
 MovingSums::MovingSums(Index width, Index lags, Index capacity, double* out, Index out_ld)
     : width_(width),
       lags_(lags),
+      capacity_(capacity),
       out_(out),
       out_ld_(out_ld),
       rows_(2 * capacity * padded(width)),
       times_(2 * capacity) {}
 
 void MovingSums::push(Index count, bool warm) {
-  const Index ld = padded(width_), total = held_ + count, room = times_.size();
+  waiting_ += count;
+  // Advancing begins with a sum of the rows held. Waiting for as many new ones keeps long lags linear in time.
+  if (warm || waiting_ >= held_) advance(warm);
+  const Index ld = padded(width_), total = held_ + waiting_, room = times_.size();
+  if (total + capacity_ <= room) return;
+  Buffer<double> rows(2 * room * ld);
+  Buffer<Index> times(2 * room);
+  std::copy_n(rows_.data(), total * ld, rows.data());
+  std::copy_n(times_.data(), total, times.data());
+  rows_ = std::move(rows), times_ = std::move(times);
+}
+
+void MovingSums::advance(bool warm) {
+  const Index ld = padded(width_), total = held_ + std::exchange(waiting_, 0);
+  if (total == held_) return;
   if (!warm) {
-    if (sums_.size() < 3 * total * ld) sums_ = Buffer<double>(3 * room * ld);
+    if (sums_.size() < 3 * total * ld) sums_ = Buffer<double>(3 * times_.size() * ld);
     const Index written = kernels().moving_sums(rows_.data(), ld, times_.data(), held_, total, lags_, sums_.data());
     kernels().gemm(width_, ld, written, {sums_.data(), 1, ld}, sums_.data(), ld, out_, out_ld_, true);
   }
   const Index oldest =
       std::lower_bound(times_.begin(), times_.begin() + total, times_[total - 1] - lags_) - times_.begin();
   held_ = total - oldest;
+  if (oldest == 0) return;
   std::memmove(rows_.data(), &rows_[oldest * ld], held_ * ld * sizeof(double));
   std::memmove(times_.data(), &times_[oldest], held_ * sizeof(Index));
-  if (2 * held_ <= room) return;
-  Buffer<double> rows(2 * room * ld);
-  Buffer<Index> times(2 * room);
-  std::copy_n(rows_.data(), held_ * ld, rows.data());
-  std::copy_n(times_.data(), held_, times.data());
-  rows_ = std::move(rows), times_ = std::move(times);
 }
 
 // A last row of zeros, just out of reach, runs the window off the end.
-void MovingSums::finish() {
-  if (!held_) return;
-  std::fill_n(rows(), padded(width_), 0.0);
-  *times() = times_[held_ - 1] + lags_ + 1;
-  push(1);
+void MovingSums::finish(bool is_last) {
+  if (is_last && held_) {
+    std::fill_n(rows(), padded(width_), 0.0);
+    *times() = times()[-1] + lags_ + 1;
+    ++waiting_;
+  }
+  advance(false);
+}
+
+Matrix moving_products(const double* rows, const Index* times, Index count, Index width, Index lags) {
+  Matrix products(width, width);
+  const Index block = std::min<Index>(count, 256);
+  MovingSums window(width, lags, block, products[0], products.ld());
+  for (Index first = 0; first < count; first += block) {
+    checkpoint();
+    const Index some = std::min(block, count - first);
+    std::copy_n(rows + first * products.ld(), some * products.ld(), window.rows());
+    std::copy_n(times + first, some, window.times());
+    window.push(some);
+  }
+  window.finish(true);
+  products.mirror();
+  return products;
 }
 
 Buffer<double> moving_meat(const Design& design, const Basis& basis, const Layout& layout, const Projection& fit,
@@ -194,7 +222,7 @@ Buffer<double> moving_meat(const Design& design, const Basis& basis, const Layou
     };
     panel.sweep({place, own.first, own.order}, add);
     panel.sweep(own, add);
-    if (part + 1 == parts.count()) window.finish();
+    window.finish(part + 1 == parts.count());
   });
   return sums;
 }

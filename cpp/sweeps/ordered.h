@@ -18,19 +18,26 @@ class MovingSums {
   MovingSums(Index width, Index lags, Index capacity, double* out, Index out_ld);
 
   // Room for `capacity` more rows and their ascending times.
-  double* rows() { return &rows_[held_ * padded(width_)]; }
-  Index* times() { return &times_[held_]; }
+  double* rows() { return &rows_[(held_ + waiting_) * padded(width_)]; }
+  Index* times() { return &times_[held_ + waiting_]; }
   // Takes `count` of them. Rows that only `warm` the window add nothing yet.
   void push(Index count, bool warm = false);
-  void finish();
+  // Unless these rows are the last, another MovingSums goes on from them.
+  void finish(bool is_last);
 
  private:
-  Index width_, lags_, held_ = 0;
+  void advance(bool warm);
+
+  Index width_, lags_, capacity_;
+  Index held_ = 0, waiting_ = 0;  // the rows still in the window, and those that have yet to enter it
   double* out_;
   Index out_ld_;
   Buffer<double> rows_, sums_;
   Buffer<Index> times_;
 };
+
+// That sum for `count` padded rows at ascending times.
+Matrix moving_products(const double* rows, const Index* times, Index count, Index width, Index lags);
 
 // lags + 1 times Newey and West's meat, by slot. Every row of the slice must be usable, and in time order.
 Buffer<double> moving_meat(const Design& design, const Basis& basis, const Layout& layout, const Projection& fit,

@@ -10,9 +10,14 @@ class Parts {
  public:
   // Each part keeps `sums` numbers of its own. With `runs`, no run of one code is cut.
   Parts(Slice whole, const Layout& layout, Index sums, const Code* runs = nullptr)
-      : whole_(whole), runs_(runs), count_(part_count((whole.last - whole.first) * (layout.dense + 2), sums)) {}
+      : whole_(whole),
+        runs_(runs),
+        sums_(sums),
+        count_(part_count((whole.last - whole.first) * (layout.dense + 2), sums)) {}
 
   Index count() const { return count_; }
+  Index sums() const { return sums_; }
+  bool keep_runs() const { return runs_ != nullptr; }
   Slice operator[](Index part) const { return {cut(part), cut(part + 1), whole_.order}; }
 
  private:
@@ -28,7 +33,7 @@ class Parts {
 
   Slice whole_;
   const Code* runs_;
-  Index count_;
+  Index sums_, count_;
 };
 
 }  // namespace betahat

@@ -1,5 +1,6 @@
 #include "sweeps/rows.h"
 
+#include <atomic>
 #include <cmath>
 
 #include "sweeps/parts.h"
@@ -21,18 +22,25 @@ void write(Panel& panel, const double* values, int power, double* out) {
 
 }  // namespace
 
-void combine_rows(const Design& design, const Basis& basis, const Matrix& coef, bool weighted, double* out) {
+Seen combine_rows(const Design& design, const Basis& basis, const Matrix& coef, double* out) {
   const Layout layout(design, basis);
-  const Parts parts({0, design.rows}, layout, 0);
+  const Parts parts = parts_of(design, layout, first_job(design));  // the checksum follows the cuts
+  std::atomic<Index> sum{0};
+  std::atomic<bool> infinity{false};
   parallel_for(parts.count(), [&](Index part) {
     Panel panel(design, basis, layout);
     std::vector<Combiner> combiners;
     for (Index m = 0; m < coef.rows(); ++m) combiners.emplace_back(panel, coef[m]);
+    Index own = 0;
     panel.sweep(parts[part], [&] {
+      own += panel.checksum();
+      if (panel.held_infinity()) infinity = true;
       for (Index m = 0; m < coef.rows(); ++m)
-        write(panel, combiners[m].evaluate(), !weighted && design.weights.data, out + m * design.rows);
+        write(panel, combiners[m].evaluate(), design.weights.data != nullptr, out + m * design.rows);
     });
+    sum += own;
   });
+  return {static_cast<double>(sum), infinity};
 }
 
 void quadratic_rows(const Design& design, const Basis& basis, const std::vector<Index>& columns, const Matrix& form,
@@ -46,6 +54,10 @@ void quadratic_rows(const Design& design, const Basis& basis, const std::vector<
     panel.sweep(parts[part],
                 [&] { write(panel, quadratic.evaluate(), !weighted && design.weights.data ? 2 : 0, out); });
   });
+}
+
+double checksum(const Design& design, const Basis& basis) {
+  return combine_rows(design, {basis.scale, basis.offset, basis.weight_scale, {}, {}}, {}, nullptr).checksum;
 }
 
 }  // namespace betahat

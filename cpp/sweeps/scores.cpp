@@ -64,18 +64,11 @@ double* Combiner::evaluate() {
 }
 
 Quadratic::Quadratic(Panel& panel, const Matrix& form_by_slot, Index width)
-    : panel_(panel), form_(form_by_slot), width_(width), products_(width * panel.stride()), values_(panel.capacity()) {}
+    : panel_(panel), form_(form_by_slot), width_(width), values_(panel.capacity()) {}
 
 double* Quadratic::evaluate() {
-  const Index rows = panel_.rows(), stride = panel_.stride();
   double* out = values_.data();
-  products_.clear();
-  kernels().gemm(width_, rows, width_, form_.view(), panel_.slot(0), stride, products_.data(), stride, false);
-  std::fill_n(out, rows, 0.0);
-  for (Index j = 0; j < width_; ++j) {
-    const double *left = panel_.slot(j), *right = &products_[j * stride];
-    for (Index i = 0; i < rows; ++i) out[i] += left[i] * right[i];
-  }
+  kernels().quadratic(panel_.view(width_), form_[0], form_.ld(), out);
   for (const Panel::Sparse& factor : panel_.sparse())
     for (Index i = 0; i < panel_.count(); ++i) {
       if (factor.slots[i] < 0) continue;

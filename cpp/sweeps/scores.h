@@ -43,7 +43,7 @@ class Quadratic {
   Panel& panel_;
   const Matrix& form_;
   Index width_;
-  Buffer<double> products_, values_;
+  Buffer<double> values_;
 };
 
 // The dense slots up to a model's last dense regressor.

@@ -2,35 +2,36 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 PATIENCE = 1.0  # seconds before a bar appears
 
 
-@contextmanager
-def progress(total: float, label: str) -> Iterator[Callable[[float], None]]:
-    """Yields `advance(amount)`. The bar goes to standard error, and only on a terminal or in a notebook."""
-    start, done = time.monotonic(), 0.0
-    bar: Any = None
+class Progress:
+    """A context, called with each amount done. The bar goes to standard error, on a terminal or in a notebook."""
 
-    def advance(amount: float) -> None:
-        nonlocal bar, done
-        done += amount
-        if bar is not None:
-            bar.update(min(done, total) - bar.n)
-        elif time.monotonic() - start >= PATIENCE and _is_watched():
+    _done = 0.0
+    _bar: Any = None
+
+    def __init__(self, total: float, label: str) -> None:
+        self._total, self._label, self._start = total, label, time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __call__(self, amount: float) -> None:
+        self._done = min(self._done + amount, self._total)
+        if self._bar is not None:
+            self._bar.update(self._done - self._bar.n)
+        elif time.monotonic() - self._start >= PATIENCE and _is_watched():
             from tqdm import tqdm
 
             layout = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left"
-            bar = tqdm(total=total, initial=min(done, total), desc=label, leave=False, bar_format=layout)
+            self._bar = tqdm(total=self._total, initial=self._done, desc=self._label, leave=False, bar_format=layout)
 
-    try:
-        yield advance
-    finally:
-        if bar is not None:
-            bar.close()
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
 
 def _is_watched() -> bool:

@@ -15,7 +15,7 @@ from betahat.api.state import check_version, is_of
 from betahat.data.columns import kind_of
 from betahat.data.keys import Key
 from betahat.errors import Error, check_option, counted, listed
-from betahat.estimators.arrays import array_model, check_names, prepare_arrays
+from betahat.estimators.arrays import array_model, check_names, numbered_names, prepare_arrays
 from betahat.estimators.outcome import Setting, read_estimate, warn_of_omitted
 from betahat.estimators.sample import Options, warn_of_infinity
 from betahat.variance.choice import KINDS, Variance
@@ -39,7 +39,7 @@ class _Seen:
 
     @property
     def is_named(self) -> bool:
-        return self.columns != [f"x{j + 1}" for j in range(len(self.columns))]
+        return self.columns != numbered_names(len(self.columns))
 
     def joined(self, other: "_Seen") -> "_Seen":
         if len(other.columns) != len(self.columns):
@@ -170,7 +170,7 @@ class Accumulator:
         if estimate.saw_infinity:
             warn_of_infinity(seen.infinite)
         model = array_model(self._names or seen.columns, seen.outcome, np.empty(0), self._intercept)
-        setting = Setting(seen.rows, self._kind, [seen.cluster], weighting=seen.weighting, library=seen.library)
+        setting = Setting(seen.rows, self._kind, seen.weighting, seen.library, [seen.cluster] * bool(seen.cluster))
         result = read_estimate(estimate, model, setting)
         warn_of_omitted(result)
         return Fit(result)

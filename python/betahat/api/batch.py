@@ -148,7 +148,7 @@ def ols_many(
         raise Error("formulas must be a list of formulas, such as ['y ~ x', 'y ~ x + z'].")
     options = Options(as_variance(vcov), weights, freq, entity, time)
     table, parsed = open_table(list(formulas), data, [options])
-    return [Fit(*each) for each in fit_many(parsed, table, options)]
+    return [Fit._of(rows) for rows in fit_many(parsed, table, options)]
 
 
 def fama_macbeth(

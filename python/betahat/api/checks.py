@@ -28,18 +28,14 @@ def subject_of(fit: Any) -> Subject:
     """The fit as least squares on rows in memory."""
     result = result_of(fit)
     rows: Any = fit._rows
-    if isinstance(rows, PanelRows):
-        return Subject(*rows.regression(), rows.keys.variance)
-    if not isinstance(rows, ResidentRows):
-        if not hasattr(rows, "resident"):
-            raise Error("This check needs the fit's rows in memory. Fit on a table, as from bh.read(path).")
-        rows = rows.resident()
-    return Subject(result, rows, fit._variance)
+    if isinstance(rows, ResidentRows):
+        return Subject(result, rows)
+    return Subject(*rows.regression()) if isinstance(rows, PanelRows) else Subject(result, rows.resident())
 
 
 def margins_of(fit: Fit, variable: str) -> Margins:
     result, rows = result_of(fit), fit._rows
-    subject = Subject(result, rows.groups.pooled, None) if isinstance(rows, PanelRows) else subject_of(fit)
+    subject = Subject(result, rows.groups.pooled) if isinstance(rows, PanelRows) else subject_of(fit)
     if subject.model.coding is None:
         raise Error("A fit on arrays does not know how its columns are related. Fit with a formula, or use lincom.")
     return Margins(subject, subject.model.coding, variable)
@@ -189,7 +185,7 @@ def influence(fit: Fit) -> Influence:
     >>> int(bh.influence(bh.ols("y3 ~ x3", bh.datasets.anscombe())).cooks_d.argmax())
     2
     """
-    return Influence(subject_of(fit), len(fit.names))
+    return Influence(subject_of(fit), len(fit.coef))
 
 
 def diagnose(fit: Fit) -> Diagnosis:

@@ -1,7 +1,7 @@
 """One fitted regression."""
 
 import math
-from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,6 +12,7 @@ from betahat.caching import cached_property
 from betahat.data.columns import Floats, Mask
 from betahat.data.table import make_frame
 from betahat.errors import Error, suggestion
+from betahat.estimators.plain import ArrayRows
 from betahat.estimators.result import Recipe, Result
 from betahat.estimators.rows import ResidentRows, Rows
 from betahat.files.file import is_file
@@ -21,16 +22,16 @@ from betahat.inference.linear import lincom, restriction_test
 from betahat.inference.prediction import predict
 from betahat.inference.wald import Estimate, covariance, model_test
 from betahat.report.summary import Summary, anova_columns, coefficient_columns
-from betahat.variance.choice import Variance, as_variance
+from betahat.variance.choice import as_variance
 
 
 def frozen(array: Any) -> Any:
-    array.flags.writeable = False
+    array.setflags(False)
     return array
 
 
 def _from_result(name: str, doc: str) -> Any:
-    return property(lambda self: getattr(self._result, name), doc=doc)
+    return property(attrgetter(f"_result.{name}"), doc=doc)
 
 
 def _reported(name: str, doc: str) -> Any:
@@ -52,44 +53,43 @@ class Fit:
 
     coef: Floats
     se: Floats
-    _build: Callable[..., tuple[Result, Rows]]
-    _arguments: tuple[Any, ...]
-    _variance: Variance | None = None  # if it is not the one that the rows were fitted with
+    _df: float
+    _kept_rows: Any  # `Rows`, or None
 
     def __init__(self, result: Result, rows: Rows | None = None, recipe: Recipe | None = None) -> None:
-        self.__dict__.update(coef=frozen(result.coef), se=frozen(result.se), _parts=(result, rows))
+        state = self.__dict__
+        state["coef"], state["se"], state["_df"] = frozen(result.coef), frozen(result.se), result.df
+        state["_result"], state["_kept_rows"] = result, rows
         if recipe is not None or rows is None:
-            self.__dict__["_recipe"] = recipe or Recipe()
+            state["_recipe"] = recipe or Recipe()
 
     @staticmethod
-    def _deferred(estimate: _core.Estimate, build: Callable[..., tuple[Result, Rows]], *arguments: Any) -> "Fit":
-        """A small fit takes microseconds, so all but `coef` and `se` waits for `build(*arguments, estimate)`,
-        unless there is an error or a warning to give."""
-        headline = estimate.headline()
+    def _of(rows: ResidentRows, is_new: bool = True) -> "Fit":
+        """A small fit takes microseconds, so its `Result` waits for its first use, unless there is an error or a
+        warning to give."""
+        headline = rows.estimate.headline()
         if headline is None:
-            return Fit(*build(*arguments, estimate))
+            return Fit(rows.conclude() if is_new else rows.result(), rows)
         fit = Fit.__new__(Fit)
         state = fit.__dict__
-        state["coef"], state["se"] = headline
-        state["_build"], state["_arguments"] = build, (*arguments, estimate)
+        state["coef"], state["se"], state["_df"] = headline
+        state["_kept_rows"] = rows
         return fit
 
     @cached_property
-    def _parts(self) -> tuple[Result, Rows | None]:
-        return self._build(*self._arguments)
-
-    @property
     def _result(self) -> Result:
-        return self._parts[0]
+        result: Result = self._kept_rows.result()
+        return result
 
     @property
     def _rows(self) -> Rows:
-        if self._parts[1] is None:
+        rows: Rows | None = self._kept_rows
+        if rows is None:
             raise Error(
                 "This fit keeps no rows: it was unpickled, or made by an Accumulator or by fama_macbeth. "
                 "Fit on the data with bh.ols to get residuals, other variances and diagnostics."
             )
-        return self._parts[1]
+        return rows
 
     @cached_property
     def _recipe(self) -> Recipe:
@@ -159,7 +159,7 @@ class Fit:
     @cached_property
     def p(self) -> Floats:
         """Two-sided p-values."""
-        p: Floats = frozen(two_sided_p(self.t, self._result.df))
+        p: Floats = frozen(two_sided_p(self.t, self._df))
         return p
 
     @cached_property
@@ -170,7 +170,7 @@ class Fit:
 
     def ci(self, level: float = 0.95) -> Floats:
         """Confidence limits, as (k, 2)."""
-        limits: Floats = interval(self.coef, self.se, self._result.df, level)
+        limits: Floats = interval(self.coef, self.se, self._df, level)
         return limits
 
     def __getitem__(self, name: str) -> Estimate:
@@ -223,10 +223,10 @@ class Fit:
 
     def with_vcov(self, vcov: Any) -> "Fit":
         """The same fit with another variance, without refitting. The key must be there in every row used."""
-        variance = as_variance(vcov)
-        fit = Fit(*self._rows.with_variance(variance))
-        fit.__dict__["_variance"] = variance
-        return fit
+        variance, rows = as_variance(vcov), self._kept_rows or self._rows
+        if not isinstance(rows, ResidentRows):
+            return Fit(*rows.with_variance(variance))
+        return Fit._of(rows.varied(variance), is_new=False)
 
     def test(self, *restrictions: str, alternative: str = "two-sided") -> Test:
         """Wald's test of linear restrictions, on the fit's `vcov`: Stata's `test`.
@@ -274,8 +274,12 @@ class Fit:
         >>> bh.ols("y1 ~ x1", bh.datasets.anscombe()).predict({"x1": [10]}, "prediction").round(1)
         array([[ 8. ,  5.1, 10.9]])
         """
-        rows = self._parts[1]
-        sample = rows.sample if isinstance(rows, ResidentRows) else None
+        rows = self._kept_rows
+        if type(rows) is ArrayRows and interval is None and level == 0.95 and type(data) is np.ndarray:
+            predicted = _core.predict_arrays(data, self.coef, rows.origin)
+            if predicted is not None:
+                return predicted
+        sample = rows.sample if isinstance(rows, ResidentRows) and self._recipe.effects else None
         if is_file(data):
             from betahat.files.reading import read
 

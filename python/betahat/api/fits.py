@@ -23,7 +23,7 @@ from betahat.report.stacked import stack_summary
 FITS_VERSION = 1
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Source:
     """What a `Fits` can still get from its input."""
 
@@ -55,8 +55,9 @@ class Fits:
     _source: Source
 
     def __init__(self, title: str, names: list[str], library: str, stack: Stack, source: Source) -> None:
-        self.__dict__.update(names=list(names), coef=frozen(stack.coef), se=frozen(stack.se))
-        self.__dict__.update(_title=title, _library=library, _stack=stack, _source=source)
+        state = self.__dict__
+        state["names"], state["coef"], state["se"] = list(names), frozen(stack.coef), frozen(stack.se)
+        state["_title"], state["_library"], state["_stack"], state["_source"] = title, library, stack, source
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"Fits are immutable, so '{name}' cannot be set.")

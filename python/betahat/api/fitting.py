@@ -11,11 +11,11 @@ from betahat.data.table import Table
 from betahat.errors import check_whole
 from betahat.estimators.arrays import prepare_arrays
 from betahat.estimators.model import evaluator_for, prepare
-from betahat.estimators.result import Result
-from betahat.estimators.rows import ResidentRows, fit_sample, run_kernel
+from betahat.estimators.plain import ArrayRows, fit_columns
+from betahat.estimators.rows import fit_sample
 from betahat.estimators.sample import Options
 from betahat.formula.parse import Formula, parse
-from betahat.variance.choice import NAMED, as_variance
+from betahat.variance.choice import BY_NAME, NAMED, as_variance
 
 if TYPE_CHECKING:
     from betahat.streams.chunks import Chunks
@@ -62,26 +62,12 @@ def ols(
     if chunks is not None:
         return _fit_outside_memory(parse(formula, chunks.names), chunks, options)
     table = Table(data)
-    return _fit_table(parse(formula, table.names), table, options)
+    return _fit_table(parse(formula, table), table, options)
 
 
 def _fit_table(formula: Formula, table: Table, options: Options) -> Fit:
-    kind = options.variance.kind
-    if formula.is_plain and kind in NAMED and options.freq is options.entity is options.time is None:
-        y, *columns = map(table.column, [formula.outcome.label, *(each.label for each in formula.regressors)])
-        weights = None if options.weights is None else table.named(options.weights, "weights")[0]
-        estimate = _core.fit_arrays(columns, y, weights, formula.intercept, NAMED[kind])
-        if estimate is not None:
-            return Fit._deferred(estimate, _describe_formula, formula, table, options)
-    sample, models = prepare([formula], evaluator_for(table, options), options)
-    return Fit._deferred(run_kernel(sample, models)[0], fit_sample, sample, models[0])
-
-
-def _describe_formula(
-    formula: Formula, table: Table, options: Options, estimate: _core.Estimate
-) -> tuple[Result, ResidentRows]:
-    sample, (model,) = prepare([formula], evaluator_for(table, options), options)
-    return fit_sample(sample, model, estimate)
+    plain = fit_columns(formula, table, options)
+    return Fit._of(plain or fit_sample(*prepare([formula], evaluator_for(table, options), options))[0])
 
 
 def _fit_outside_memory(formula: Formula, chunks: "Chunks", options: Options) -> Fit:
@@ -124,18 +110,13 @@ def ols_xy(
     >>> bh.ols_xy([1, 2, 3], [3, 5, 7]).coef.round(2)
     array([1., 2.])
     """
-    if freq is None and names is None and type(vcov) is str and vcov in NAMED:
-        estimate = _core.fit_arrays(X, y, weights, bool(intercept), NAMED[vcov]) if type(X) is ndarray else None
+    intercept = bool(intercept)
+    if freq is None and names is None and type(X) is ndarray and type(vcov) is str and vcov in NAMED:
+        estimate = _core.fit_arrays(X, y, weights, intercept, NAMED[vcov])
         if estimate is not None:
-            return Fit._deferred(estimate, _describe_arrays, X, y, weights, intercept, vcov)
-    sample, model = prepare_arrays(X, y, bool(intercept), names, Options(as_variance(vcov), weights, freq))
-    return Fit._deferred(run_kernel(sample, [model])[0], fit_sample, sample, model)
-
-
-def _describe_arrays(
-    X: Any, y: Any, weights: Any, intercept: bool, vcov: str, estimate: _core.Estimate
-) -> tuple[Result, ResidentRows]:
-    return fit_sample(*prepare_arrays(X, y, bool(intercept), None, Options(as_variance(vcov), weights)), estimate)
+            return Fit._of(ArrayRows(estimate, (X, y, weights), intercept, BY_NAME[vcov]))
+    sample, model = prepare_arrays(X, y, intercept, names, Options(as_variance(vcov), weights, freq))
+    return Fit._of(fit_sample(sample, [model])[0])
 
 
 def set_threads(n: int | None) -> None:

@@ -38,7 +38,7 @@ def open_table(formulas: Sequence[Any], data: Any, also: Iterable[Any] = ()) -> 
     chunks = open_chunks(data)
     if chunks is None:
         table = Table(data)
-        return table, [parse(formula, table.names) for formula in formulas]
+        return table, [parse(formula, table) for formula in formulas]
     parsed = [parse(formula, chunks.names) for formula in formulas]
     return load_table(chunks, parsed, also), parsed
 

@@ -17,6 +17,7 @@ Column: TypeAlias = Any  # np.ndarray, pa.ChunkedArray or pd.Categorical
 
 _ARROW_NUMBERS = {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _ARROW_NUMBERS |= {"float": "float32", "double": "float64"}
+_POLARS_NUMBERS = {name.capitalize().replace("Ui", "UI") for name in _ARROW_NUMBERS.values()}
 _NUMPY_KINDS = dict.fromkeys("fiub", "number") | dict.fromkeys("UST", "text") | {"M": "date"}
 
 
@@ -25,45 +26,59 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
+def is_subclass(kind: type, module: str, name: str) -> bool:
+    return module in sys.modules and issubclass(kind, getattr(sys.modules[module], name))
+
+
+def pandas_values(frame: Any, place: int) -> Any:
+    """A column's own array. Its Series, the public way to it, takes longer to make than a small fit takes."""
+    return frame._get_column_array(place) if hasattr(frame, "_get_column_array") else frame.iloc[:, place]
+
+
 def as_column(values: Any, name: str) -> Column:
     """A series, array or list as a `Column`, without a copy where its memory can be read in place."""
-    if type(values) is np.ndarray and values.ndim == 1:
-        return values
-    if is_instance(values, "pyarrow", "ChunkedArray"):
-        plain = values.num_chunks == 1 and not values.null_count and str(values.type) in _ARROW_NUMBERS
-        return values.chunk(0).to_numpy() if plain else values
-    if is_instance(values, "polars", "Series"):
-        return _from_polars(values)
+    if type(values) is np.ndarray:
+        return values if values.ndim == 1 else _from_sequence(values, name)
     if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
-        values = values.values if isinstance(values.dtype, np.dtype) else values.array
-    if type(values) is np.ndarray and values.ndim == 1:
-        return values
+        return as_column(values.values if isinstance(values.dtype, np.dtype) else values.array, name)
+    if is_instance(values, "pyarrow", "ChunkedArray") or is_instance(values, "pyarrow", "Array"):
+        return from_arrow(values)
+    if is_instance(values, "polars", "Series"):
+        return from_polars(values)
     if is_instance(values, "pandas", "Categorical"):
         return values
-    if is_instance(values, "pyarrow", "Array") or hasattr(values, "__arrow_array__"):
-        return _from_arrow_protocol(values)
-    return _from_sequence(values, name)
-
-
-def _from_polars(series: Any) -> Column:
-    import polars as pl
-
-    kind = type(series.dtype).__name__
-    if kind.lower() in _ARROW_NUMBERS.values() and not series.null_count():
-        return series.to_numpy()
-    if series.dtype in (pl.Object, pl.Int128):
-        return np.array(series.to_list(), dtype=object)
-    # An Enum declares its order. A Categorical's is an accident of the rows, so it is sorted like text.
-    return (series.cast(pl.String) if series.dtype == pl.Categorical else series).to_frame().to_arrow()[0]
-
-
-def _from_arrow_protocol(values: Any) -> Column:
-    import pyarrow as pa
-
+    if not hasattr(values, "__arrow_array__"):
+        return _from_sequence(values, name)
     if str(getattr(values, "dtype", "")).startswith("period"):
         return values.to_timestamp().to_numpy()
-    array = values if isinstance(values, pa.Array) else pa.array(values)
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    return from_arrow(values.__arrow_array__())
+
+
+def from_polars(series: Any) -> Column:
+    kind = type(series.dtype).__name__
+    if kind in _POLARS_NUMBERS and not series.null_count():
+        return series.to_numpy()
+    if kind in ("Object", "Int128"):
+        return np.array(series.to_list(), dtype=object)
+    # An Enum declares its order. A Categorical's is an accident of the rows, so it is sorted like text.
+    return (series.cast(str) if kind == "Categorical" else series).to_frame().to_arrow()[0]
+
+
+def from_arrow(values: Any) -> Column:
+    """An Arrow array, chunked or not."""
+    if not hasattr(values, "num_chunks"):
+        import pyarrow as pa
+
+        values = pa.chunked_array([values])
+    dtype = _ARROW_NUMBERS.get(str(values.type))
+    is_plain = dtype and values.num_chunks == 1 and not values.null_count and len(values)
+    return _arrow_view(values.chunk(0), dtype) if is_plain else values
+
+
+def _arrow_view(chunk: Any, dtype: Any) -> NDArray[Any]:
+    """Arrow's own `to_numpy` imports pandas."""
+    view = np.frombuffer(chunk.buffers()[1], dtype, chunk.offset + len(chunk))
+    return view[chunk.offset :]
 
 
 def _from_sequence(values: Any, name: str) -> Column:
@@ -93,8 +108,7 @@ def arrow_numbers(column: Any) -> NDArray[Any]:
     chunks = [chunk for chunk in column.chunks if len(chunk)]
     if dtype is None or not chunks:
         return np.asarray(column.to_numpy())
-    size = np.dtype(dtype).itemsize
-    views = [np.frombuffer(chunk.buffers()[1], dtype, len(chunk), size * chunk.offset) for chunk in chunks]
+    views = [_arrow_view(chunk, dtype) for chunk in chunks]
     if not column.null_count:
         return views[0] if len(views) == 1 else np.concatenate(views)
     values, start = np.concatenate(views, dtype=dtype if dtype == "float32" else np.float64), 0

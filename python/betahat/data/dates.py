@@ -17,6 +17,9 @@ def whole_numbers_or_dates(time: Key) -> NDArray[Any]:
         if levels.dtype.kind == "O":
             levels = np.array([level.isoformat()[:10] for level in levels])
         return levels.astype("datetime64[D]")
+    whole = levels.astype(np.int64) if levels.dtype.kind == "i" else np.zeros(0, np.int64)
+    if len(whole) and not 100001 <= whole[0] <= 99991231 and not np.count_nonzero(whole + 2**62 < 0):
+        return whole  # years or counts, which need none of the care below
     with np.errstate(invalid="ignore"):
         fits = kind == "number" and bool((np.abs(levels.astype(np.float64)) < 2.0**62).all())
         whole = levels.astype(np.int64) if fits else np.zeros(len(levels), np.int64)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from betahat.data.columns import Column, Mask, is_instance, kind_of
 from betahat.errors import Error, warn_of_undefined
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Key:
     """`levels[codes[i]]` is row i's value, and a code of -1 is missing. Levels are sorted or declared."""
 
@@ -61,7 +60,7 @@ class Key:
     def compacted(self) -> "Key":
         """Without the declared levels that no row has."""
         present = _core.present_levels(self.view, None)
-        if present.all():
+        if np.count_nonzero(present) == len(present):
             return self
         rank = np.append(np.cumsum(present, dtype=np.int32) - 1, np.int32(-1))
         return replace(self, codes=rank.take(self.codes), levels=self.levels[present])
@@ -107,7 +106,7 @@ def encode(column: Column, name: str) -> Key:
     if isinstance(column, np.ndarray):
         return _from_numpy(column, name)
     if is_instance(column, "pandas", "Categorical"):
-        return _tidied(name, column.codes, column.categories.to_numpy(), sort=False)
+        return _recoded(_declared(column.categories.to_numpy(), name), column.codes)
     return _from_arrow(column, name)
 
 
@@ -115,11 +114,7 @@ def cross(keys: Sequence[Key]) -> Key:
     """One key for the combinations of several, sorted by the first, then the second, and so on."""
     left = keys[0]
     for right in keys[1:]:
-        found = None
-        if left.count * right.count <= 8 * len(left.codes) and not (left.has_missing or right.has_missing):
-            cells = np.multiply(left.codes, right.count, dtype=np.int64)
-            found = _core.encode_whole(np.add(cells, right.codes, out=cells))
-        left = Key(f"{left.name}:{right.name}", *(found or _core.encode_pairs(left.view, right.view)), (left, right))
+        left = Key(f"{left.name}:{right.name}", *_core.encode_pairs(left.view, right.view), (left, right))
     return left
 
 
@@ -130,7 +125,8 @@ def _spread(key: Key, known: Mask) -> Key:
 
 
 def _from_numpy(values: NDArray[Any], name: str) -> Key:
-    values = np.require(values, values.dtype.newbyteorder("=") if not values.dtype.isnative else None, "A")
+    if not (values.dtype.isnative and values.flags.aligned):
+        values = values.astype(values.dtype.newbyteorder("="))
     if values.dtype.kind in "iub" or values.dtype in (np.float32, np.float64):
         whole = _core.encode_whole(values)
         if whole is not None:
@@ -139,71 +135,67 @@ def _from_numpy(values: NDArray[Any], name: str) -> Key:
 
     try:
         codes, levels = pd.factorize(values.astype(object) if values.dtype.kind in "ST" else values)
-        return _tidied(name, codes, np.asarray(levels), sort=True)
+        return _recoded(_sorted(np.asarray(levels), name), codes)
     except TypeError:
         raise Error(f"'{name}' holds values that cannot be sorted into levels. Use numbers or text.") from None
 
 
 def _from_arrow(column: Any, name: str) -> Key:
-    import pyarrow as pa
-
     kind = kind_of(column)
-    if pa.types.is_timestamp(column.type) and column.type.tz:
+    if kind == "text":
+        return _from_text(column, name)
+    if kind == "category":
+        if not len(column):
+            return Key(name, np.empty(0, np.int32), np.empty(0, object), False)
+        encoded = column.unify_dictionaries()
+        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
+        codes = encoded.indices.cast("int32").fill_null(-1) if encoded.null_count else encoded.indices
+        return _recoded(_declared(encoded.dictionary.to_numpy(zero_copy_only=False), name), codes.to_numpy())
+    if getattr(column.type, "tz", None):
         import pyarrow.compute as pc
 
         column = pc.local_timestamp(column)
-    if kind not in ("text", "category"):
-        if not column.null_count:
-            return _from_numpy(column.to_numpy(), name)
-        return _spread(_from_numpy(column.drop_null().to_numpy(), name), column.is_valid().to_numpy())
-    if not len(column):
-        return Key(name, np.empty(0, np.int32), np.empty(0, object), False)
-    if pa.types.is_string_view(column.type):
-        column = column.cast(pa.large_string())
-    if kind == "text" and _comes_in_runs(column):  # as a panel's ids do: then one hash serves a whole run
-        import pyarrow.compute as pc
-
-        runs = [pc.run_end_encode(chunk) for chunk in column.chunks if len(chunk)]
-        key = _from_text_or_category(pa.chunked_array([each.values for each in runs]), name, kind)
-        lengths = np.concatenate([np.diff(each.run_ends.to_numpy(), prepend=0) for each in runs])
-        return replace(key, codes=key.codes.repeat(lengths))
-    return _from_text_or_category(column, name, kind)
+    if not column.null_count:
+        return _from_numpy(column.to_numpy(), name)
+    return _spread(_from_numpy(column.drop_null().to_numpy(), name), column.is_valid().to_numpy())
 
 
-def _comes_in_runs(column: Any) -> bool:
-    """Judged from 32 rows in the middle."""
-    if len(column) < 4096:
-        return False
-    return sum(a != b for a, b in pairwise(column.slice(len(column) // 2, 32).to_pylist())) < 8
+def _from_text(column: Any, name: str) -> Key:
+    stored = str(column.type)
+    if stored == "string_view":
+        column = column.cast(stored := "large_string")
+    chunks = [(len(chunk), chunk.offset, *chunk.buffers()) for chunk in column.chunks if len(chunk)]
+    return Key(name, *_core.encode_text(chunks, stored == "large_string"))
 
 
-def _from_text_or_category(column: Any, name: str, kind: str) -> Key:
-    encoded = column.dictionary_encode() if kind == "text" else column.unify_dictionaries()
-    encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
-    codes = encoded.indices.cast("int32").fill_null(-1) if encoded.null_count else encoded.indices
-    return _tidied(name, codes.to_numpy(), encoded.dictionary, sort=kind == "text")
-
-
-def _tidied(name: str, codes: NDArray[Any], levels: Any, sort: bool) -> Key:
-    """Drop the blank levels, and sort the others if their order is not declared."""
+def _sorted(levels: NDArray[Any], name: str) -> Key:
+    """Distinct values as a key of their own, in which blank text is missing, and 1 and '1' are one level."""
+    if kind_of(levels) != "text":
+        order = np.argsort(levels)
+        return Key(name, np.argsort(order).astype(np.int32), levels[order], False)
     import pyarrow as pa
-    import pyarrow.compute as pc
 
-    if isinstance(levels, np.ndarray) and kind_of(levels) == "text":
-        texts = [level.decode(errors="replace") if isinstance(level, bytes) else str(level) for level in levels]
-        spellings = pa.array(texts, pa.large_string()).dictionary_encode()  # 1 and '1' are one level
-        codes, levels = np.append(spellings.indices.to_numpy(), -1)[codes], spellings.dictionary
-    if isinstance(levels, np.ndarray):
-        order = np.argsort(levels) if sort else np.arange(len(levels))
-        kept = levels[order]
-    else:
-        if pa.types.is_string_view(levels.type):
-            levels = levels.cast(pa.large_string())
-        order = pc.sort_indices(levels).to_numpy() if sort else np.arange(len(levels))
-        known = pc.binary_length(pc.utf8_trim_whitespace(levels)) if kind_of(levels) == "text" else levels.is_valid()
-        order = order[known.to_numpy(zero_copy_only=False)[order] > 0]  # a null's length is NaN
-        kept = levels.take(order).to_numpy(zero_copy_only=False)
-    rank = np.full(len(levels) + 1, -1, np.int32)
-    rank[order] = np.arange(len(order))
-    recoded = rank.take(codes)
-    return Key(name, recoded, kept, bool(len(recoded) and recoded.min() < 0))
+    texts = [
+        level.decode(errors="replace") if isinstance(level, bytes) else "" if level is None else str(level)
+        for level in levels
+    ]
+    return _from_text(pa.chunked_array([texts], pa.large_string()), name)
+
+
+def _declared(levels: NDArray[Any], name: str) -> Key:
+    """The same, with the levels left in their order."""
+    if kind_of(levels) == "text":
+        key = _sorted(levels, name)
+        firsts = np.unique(key.codes, return_index=True)[1][key.has_missing :]
+        order = np.argsort(firsts)
+        return Key(name, np.append(np.argsort(order), -1).astype(np.int32)[key.codes], key.levels[order], False)
+    import pandas as pd
+
+    known = ~pd.isna(levels)
+    return Key(name, np.where(known, known.cumsum() - 1, -1).astype(np.int32), levels[known], False)
+
+
+def _recoded(levels: Key, codes: NDArray[Any]) -> Key:
+    """The key whose row i is row `codes[i]` of `levels`."""
+    recoded = np.append(levels.codes, np.int32(-1)).take(codes)
+    return Key(levels.name, recoded, levels.levels, bool(len(recoded) and recoded.min() < 0))

@@ -1,11 +1,23 @@
 """A table in memory, from pandas, Polars, Arrow or a dict, and tables given back in the same library."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from betahat.data.columns import Column, Floats, Numbers, as_column, is_instance
+from betahat.caching import cached_property
+from betahat.data.columns import (
+    Column,
+    Floats,
+    Numbers,
+    as_column,
+    from_arrow,
+    from_polars,
+    is_instance,
+    is_subclass,
+    pandas_values,
+)
 from betahat.data.keys import Key, encode
 from betahat.data.numbers import as_floats, as_numbers
 from betahat.errors import Error, counted, suggestion
@@ -16,35 +28,38 @@ MAX_ROWS = 2**31 - 1  # of one table in memory; the kernel numbers rows and leve
 class Table:
     """Columns by name, fetched once each. Adding, dropping or sorting the user's columns later has no effect."""
 
+    library = "pandas"
+    index: Any = None  # a pandas index that other pandas arguments must share
+    _rows: int | None = None
+
     def __init__(self, data: Any) -> None:
-        self.library = "pandas"
-        self.index: Any = None  # a pandas index that other pandas arguments must share
         self.native: Any
-        if is_instance(data, "pandas", "DataFrame"):
-            self.native, self.index, labels = data.copy(deep=False), data.index, data.columns.tolist()
-        elif is_instance(data, "polars", "DataFrame"):
-            self.native, self.library, labels = data.clone(), "polars", data.columns
-        elif is_instance(data, "pyarrow", "Table") or is_instance(data, "pyarrow", "RecordBatch"):
-            self.native, self.library, labels = data, "arrow", data.column_names
-        elif isinstance(data, Mapping):
-            self.native, labels = dict(data), list(data)
-        elif isinstance(data, np.ndarray) and data.dtype.names:
-            self.native, labels = {name: data[name] for name in data.dtype.names}, list(data.dtype.names)
-        elif is_instance(data, "dask.dataframe", "DataFrame"):
-            raise Error("This call needs its rows in memory, and data is a Dask frame. Call data.compute() first.")
-        else:
-            hint = " Call .collect() first." if is_instance(data, "polars", "LazyFrame") else ""
-            raise Error(
-                f"data must be a pandas, Polars or Arrow table or a dict of arrays, not {type(data).__name__}.{hint}"
-            )
-        self.names = list(map(str, labels))
-        self._labels = dict(zip(self.names, labels))
         self._columns: dict[str, Column] = {}
         self._keys: dict[str, Key] = {}
-        self._rows: int | None = None if isinstance(self.native, dict) else len(data)
+        self._format = _format_of(type(data))
+        match self._format:
+            case "mapping":
+                self.native = dict(data)
+            case "pandas":  # the user's own header keeps its hash table from one call to the next
+                self.native, self.index, self._header = data.copy(deep=False), data.index, data.columns
+                self.check_length(len(self.index), "data")
+            case "polars" | "arrow":
+                self.native, self.library = data.clone() if self._format == "polars" else data, self._format
+                self.check_length(len(data), "data")
+            case _:
+                self.native, self._format = _fields_of(data), "mapping"
         self._rows_from = "the table"
-        if self._rows is not None:
-            self.check_length(self._rows, "data")
+
+    @cached_property
+    def names(self) -> list[str]:
+        if self._format == "pandas":
+            return list(map(str, self._header.tolist()))
+        if self._format == "mapping":
+            return list(map(str, self.native))
+        return list(self.native.columns if self._format == "polars" else self.native.schema.names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
 
     @property
     def rows(self) -> int:
@@ -58,34 +73,58 @@ class Table:
         return Table(self.native)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self._labels
+        return isinstance(name, str) and (name in self._columns or name in self._places)
 
     def column(self, name: str) -> Column:
         """The named column, or an error that offers the nearest name."""
-        if name in self._columns:
-            return self._columns[name]
-        if name not in self._labels:
+        column = self._columns.get(name)
+        if column is None:
+            column = self._columns[name] = self._fetch(name)
+        return column
+
+    def require(self, name: str) -> None:
+        """Refuse a name that is no column's."""
+        if self._format == "mapping" and name in self:  # it may not have been loaded
+            return
+        self.column(name)
+
+    def _fetch(self, name: str) -> Column:
+        """Each library's own lookup comes first, since a wide table's names take longer to list than a fit takes."""
+        native = self.native
+        if self._format == "pandas":
+            try:
+                place = self._header.get_loc(name)
+            except (KeyError, TypeError, ValueError):
+                place = None
+            return as_column(pandas_values(native, place if type(place) is int else self._place(name)), name)
+        if self._format == "polars":
+            return from_polars(native.to_series(self._place(name)))
+        if self._format == "arrow":
+            place = native.schema.get_field_index(name)
+            return from_arrow(native.column(place if place >= 0 else self._place(name)))
+        values = native[name] if name in native else list(native.values())[self._place(name)]
+        return values if type(values) is np.ndarray and values.shape == (self._rows,) else self.aligned(values, name)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names))))
+
+    def _place(self, name: str) -> int:
+        if name not in self._places:
             if self.index is not None and name in self.index.names:
                 raise Error(f"'{name}' is in the index, not a column. Call data.reset_index() first.")
             raise Error(f"The data has no column '{name}'. {suggestion(str(name), self.names, 'columns')}")
-        if len(self._labels) < len(self.names) and self.names.count(name) > 1:
+        if len(self._places) < len(self.names) and self.names.count(name) > 1:
             raise Error(f"The data has {self.names.count(name)} columns named '{name}'. Rename all but one.")
-        values = self.native[self._labels[name]]
-        if type(self.native) is not dict:  # a frame's columns are aligned already
-            column = as_column(values, name)
-        elif type(values) is np.ndarray and values.shape == (self._rows,):
-            column = values
-        else:
-            column = self.aligned(values, name)
-        self._columns[name] = column
-        return column
+        return self._places[name]
 
     def aligned(self, values: Any, name: str) -> Column:
         """Values that go row by row with this table, checked for their length and their index."""
-        if is_instance(values, "pandas", "DataFrame") and values.shape[1] == 1:
-            values = values.iloc[:, 0]
-        if is_instance(values, "pandas", "Series"):
-            self.check_index(values.index, name)
+        if type(values) is not np.ndarray:
+            if is_instance(values, "pandas", "DataFrame") and values.shape[1] == 1:
+                values = values.iloc[:, 0]
+            if is_instance(values, "pandas", "Series"):
+                self.check_index(values.index, name)
         column = as_column(values, name)
         self.check_length(len(column), name)
         return column
@@ -134,6 +173,25 @@ class Table:
         if isinstance(given, Key):
             return given
         return self.key(given) if isinstance(given, str) else encode(*self.named(given, role))
+
+
+@lru_cache(maxsize=64)
+def _format_of(kind: type) -> str:
+    frames = ("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")
+    for module, name in frames:
+        if is_subclass(kind, module, name):
+            return module.removeprefix("py")
+    return "mapping" if issubclass(kind, Mapping) else ""
+
+
+def _fields_of(data: Any) -> dict[str, Any]:
+    """The columns of a structured array. Anything else is no table."""
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if is_instance(data, "dask.dataframe", "DataFrame"):
+        raise Error("This call needs its rows in memory, and data is a Dask frame. Call data.compute() first.")
+    hint = " Call .collect() first." if is_instance(data, "polars", "LazyFrame") else ""
+    raise Error(f"data must be a pandas, Polars or Arrow table or a dict of arrays, not {type(data).__name__}.{hint}")
 
 
 def make_frame(columns: Mapping[str, Any], library: str) -> Any:

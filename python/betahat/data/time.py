@@ -48,9 +48,9 @@ class TimeIndex:
         self._time = time.column if isinstance(time, Period) else time
         self._step: str | None = time.step if isinstance(time, Period) else None
         for given in (self._entity, self._time):
-            if isinstance(given, str) and given not in table:
-                table.column(given)  # raises, with the nearest name
-        self._sources: dict[int, NDArray[np.int64]] = {}
+            if isinstance(given, str):
+                table.require(given)
+        self._sources: dict[int, NDArray[np.int32]] = {}
 
     @cached_property
     def entity(self) -> Key | None:
@@ -83,11 +83,15 @@ class TimeIndex:
     @cached_property
     def periods(self) -> Key:
         """Each row's period. The levels count steps from the first."""
-        steps = self._steps[1]
-        levels, rank = np.unique(steps, return_inverse=True)
-        same = len(levels) == len(steps) and bool((levels == steps).all())
-        codes = self.time.codes if same else np.append(rank, -1).astype(np.int32)[self.time.codes]
-        return Key(self.time.name, codes, levels - levels[:1], self.time.has_missing)
+        return self._counted(self._steps[1])
+
+    def _counted(self, steps: NDArray[np.int64]) -> Key:
+        """The time as a key, given the step at which each of its levels lies."""
+        codes = self.time.codes
+        if np.count_nonzero(steps[1:] <= steps[:-1]):
+            steps, rank = np.unique(steps, return_inverse=True)
+            codes = np.append(rank, -1).astype(np.int32)[codes]
+        return Key(self.time.name, codes, steps - steps[:1], self.time.has_missing)
 
     @cached_property
     def _steps(self) -> tuple[str, NDArray[np.int64]]:
@@ -102,10 +106,7 @@ class TimeIndex:
     def _commonest_spacing(self, days: NDArray[np.int64]) -> str:
         spacings = np.diff(np.unique(days))
         if self.entity is not None:
-            distinct, rank = np.unique(days, return_inverse=True)
-            dates = Key("", np.append(rank, -1).astype(np.int32)[self.time.codes], distinct, self.time.has_missing)
-            line = self._on_one_line(dates)
-            order = self._sorted_rows(dates, line)
+            line, order, _ = self._arranged(self._counted(days))
             line = line if order is None else line[order]
             spacings = np.diff(line[line >= 0])
         counts = np.bincount(spacings[(spacings > 0) & (spacings < MAX_LAG)], minlength=400)
@@ -119,43 +120,34 @@ class TimeIndex:
             )
         return step
 
-    def _on_one_line(self, periods: Key) -> NDArray[np.int64]:
-        levels = periods.levels - periods.levels[:1]
-        stride = int(levels.max(initial=0)) + 2 * MAX_LAG + 2
-        if stride * (self.entity.count if self.entity else 1) >= 2**62:
+    def _arranged(self, periods: Key) -> tuple[NDArray[np.int64], NDArray[np.uint32] | None, int]:
+        """Each row's place on the line, the rows along it, and the least step between neighbours."""
+        entity = self.entity
+        stride = (int(periods.levels[-1]) if periods.count else 0) + 2 * MAX_LAG + 2
+        if stride * (entity.count if entity else 1) >= 2**62:
             raise Error(f"'{self.time.name}' spans too many steps of 1. Use dates, or number the periods.")
-        line: NDArray[np.int64] = np.append(levels, -1).take(periods.codes)
-        if self.entity is not None:
-            line += np.multiply(self.entity.codes, stride, dtype=np.int64)
-            if self.entity.has_missing or periods.has_missing:
-                line[(self.entity.codes < 0) | (periods.codes < 0)] = -1
-        return line
-
-    def _sorted_rows(self, periods: Key, line: NDArray[np.int64]) -> NDArray[np.uint32] | None:
-        if (line[1:] >= line[:-1]).all():
-            return None
+        line = _core.place_in_time(entity.view if entity else None, periods.view, periods.levels, stride)
+        if (smallest := _core.least_step(timeline(line, None))) >= 0:
+            return line, None, smallest
         placed = line >= 0
         order = np.arange(len(line), dtype=np.uint32)
-        for key in (periods, self.entity):
+        for key in (periods, entity):
             if key is not None:
                 again = _core.group_rows(((key.codes + 1) * placed).take(order), key.count + 1)[1]
                 order = order if again is None else order.take(again)
-        return order
+        return line, order, _core.least_step(timeline(line, order))
 
     @cached_property
-    def _ordered(self) -> tuple[NDArray[np.int64], NDArray[np.uint32] | None, NDArray[np.int64]]:
-        line = self._on_one_line(self.periods)
-        order = self._sorted_rows(self.periods, line)
-        ascending = line if order is None else line.take(order)
-        first = int(np.searchsorted(ascending, 0))
-        gaps = np.diff(ascending[first:])
-        smallest = gaps.min(initial=MAX_LAG)
+    def _ordered(self) -> tuple[NDArray[np.int64], NDArray[np.uint32] | None]:
+        line, order, smallest = self._arranged(self.periods)
         if smallest == 0:
-            at = first + int(gaps.argmin())
-            raise Error(self._repeated(*([at, at + 1] if order is None else order[at : at + 2].tolist())))
-        if smallest > 1 and len(gaps):
+            rows = np.arange(len(line)) if order is None else order
+            rows = rows[line[rows] >= 0]
+            at = int(np.diff(line[rows]).argmin())
+            raise Error(self._repeated(*rows[at : at + 2].tolist()))
+        if 1 < smallest < 2**63 - 1:
             raise Error(self._no_neighbours())
-        return line, order, ascending
+        return line, order
 
     def check_periods(self) -> None:
         """For sums by period, where rows may share a time unless they share an entity too."""
@@ -177,20 +169,14 @@ class TimeIndex:
         same = "" if self.step == "1" else f" (the same {self.step})"
         return f"Rows {first} and {second} both have {where}{same}, so their order in time is unknown. {remedy}"
 
-    @property
-    def line(self) -> NDArray[np.int64]:
-        """Each row's place on one time line, where entities lie far apart; -1 if it has none."""
-        return self._ordered[0]
-
-    @property
-    def order(self) -> NDArray[np.uint32] | None:
-        """The rows along that line, or None if they already are."""
-        return self._ordered[1]
-
     def arrange(self, used: Any = None) -> tuple[NDArray[np.int64] | None, NDArray[np.uint32] | None]:
-        """`line` and `order`. With no `time`, the rows `used` follow one another within their entity."""
+        """Each row's place on one time line, where entities lie far apart, and the rows along that line.
+
+        A place of -1 is none, and an order of None is the rows' own. With no `time`, the rows `used` follow one
+        another within their entity.
+        """
         if self.has_time:
-            return self.line, self.order
+            return self._ordered
         if self.entity is None:
             return None, None
         order = _core.group_rows(self.entity.codes + 1, self.entity.count + 1)[1]
@@ -203,21 +189,16 @@ class TimeIndex:
         """The index of `table`, which holds some of these rows. Its periods are still those of the whole."""
         return _PartOfTime(table, self, rows)
 
-    def earlier_rows(self, steps: int) -> NDArray[np.int64]:
+    def earlier_rows(self, steps: int) -> NDArray[np.int32]:
         """For each row, the row that lies `steps` before it, or -1."""
         if steps not in self._sources:
-            _, order, ascending = self._ordered
-            wanted = ascending - steps
-            found = np.arange(-steps, len(wanted) - steps).clip(0, max(len(wanted) - 1, 0))
-            if abs(steps) > 1:  # a gap may have brought the row nearer
-                astray = np.flatnonzero(ascending.take(found) != wanted)
-                found[astray] = np.searchsorted(ascending, wanted[astray]).clip(max=len(wanted) - 1)
-            matched = (ascending.take(found) == wanted) & (ascending >= 0) & (wanted >= 0)
-            sources = np.where(matched, found if order is None else order.take(found).astype(np.int64), -1)
-            if order is not None:
-                sources[order] = sources.copy()
-            self._sources[steps] = sources
+            self._sources[steps] = _core.earlier_rows(timeline(*self._ordered), steps)
         return self._sources[steps]
+
+
+def timeline(line: NDArray[np.int64], order: NDArray[np.uint32] | None) -> _core.Design:
+    """What `arrange` gives, as the kernel takes it."""
+    return _core.Design(len(line), [], None, False, None, [], [], None, line, order)
 
 
 class _PartOfTime(TimeIndex):

@@ -1,5 +1,6 @@
 """From arrays to a sample and the model on it."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ from betahat.estimators.sample import Options, Sample
 from betahat.formula.evaluate import Values
 
 
+@lru_cache(maxsize=64)
+def numbered_names(count: int) -> list[str]:
+    return [f"x{j + 1}" for j in range(count)]
+
+
 def matrix_columns(table: Table, X: Any, names: Any) -> tuple[list[str], list[Numbers]]:
     """The names and the columns of an array or a table, whose rows must go with `table`'s."""
     is_table = isinstance(X, dict) or hasattr(X, "columns")
@@ -24,7 +30,7 @@ def matrix_columns(table: Table, X: Any, names: Any) -> tuple[list[str], list[Nu
         if inner.index is not None:
             table.check_index(inner.index, "X")
         table.library, rows = inner.library, inner.rows
-    elif is_instance(X, "pandas", "Series") or is_instance(X, "polars", "Series"):
+    elif type(X) is not np.ndarray and (is_instance(X, "pandas", "Series") or is_instance(X, "polars", "Series")):
         column, name = table.named(X, "x1")
         columns, given, rows = [as_numbers(column, name)], [name], len(column)
     else:
@@ -32,8 +38,8 @@ def matrix_columns(table: Table, X: Any, names: Any) -> tuple[list[str], list[Nu
         array = array[:, None] if array.ndim == 1 else array
         if array.ndim != 2:
             raise Error(f"X has shape {array.shape}; it must be (rows, regressors).")
-        given, rows = [f"x{j + 1}" for j in range(min(array.shape[1], _core.MAX_COLUMNS))], len(array)
-        columns = [as_numbers(as_column(array[:, j], name), name) for j, name in enumerate(given)]
+        given, rows = numbered_names(min(array.shape[1], _core.MAX_COLUMNS)), len(array)
+        columns = [as_numbers(as_column(column, name), name) for name, column in zip(given, array.T)]
     table.check_length(rows, "X")
     if len(columns) >= _core.MAX_COLUMNS:
         raise Error(f"X has {_core.MAX_COLUMNS:,} columns or more, which is past the limit. Is it transposed?")
@@ -81,6 +87,6 @@ def prepare_arrays(
     columns.append(as_numbers(column, outcome))
     model = array_model(labels, outcome, columns[-1], intercept)
     values = dict(zip([*labels, f"{outcome} (the outcome)" if outcome in labels else outcome], columns))
-    sample = Sample(TimeIndex(table, None, None), options, values, [], [])
+    sample = Sample(TimeIndex(table, None, None), options, values, [], [], {})
     sample.terms = [Values.stored(each).term() for each in columns]
     return sample, model

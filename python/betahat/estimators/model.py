@@ -11,12 +11,13 @@ from betahat.data.table import Table
 from betahat.data.time import TimeIndex
 from betahat.errors import Error
 from betahat.estimators.sample import Options, Sample
-from betahat.formula.coding import Block, Coding
+from betahat.formula.coding import Coding, coding_of
 from betahat.formula.evaluate import Evaluator
+from betahat.formula.expressions import Expression
 from betahat.formula.parse import Formula, Term
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Model:
     """One regression on a sample's variables. Variable 0 is the constant."""
 
@@ -33,7 +34,7 @@ class Model:
 
     @property
     def intercept(self) -> bool:
-        return self.regressors[:1] == [0]
+        return bool(self.regressors) and self.regressors[0] == 0
 
 
 def evaluator_for(table: Table, options: Options) -> Evaluator:
@@ -50,17 +51,17 @@ def gather(formulas: Sequence[Formula], source: Evaluator, options: Options, key
         for name in formula.columns:
             source.table.column(name)
     values: dict[str, Numbers] = {}
-    factors: list[Key] = []
+    factors: dict[Expression, Key] = {}
     for formula in formulas:
         values[formula.outcome] = source.values(formula.outcome).numbers
         for each in formula.regressors:
             if source.is_factor(each):
-                factors.append(source.key(each))
+                factors[each] = source.key(each)
                 source.check_text(each)
             else:
                 values[each] = source.values(each).numbers
     effects = [effect_key(effect, source) for effect in formulas[0].effects]
-    return Sample(source.time, options, values, [*factors, *keys], effects, source)
+    return Sample(source.time, options, values, keys, effects, factors, source)
 
 
 def prepare(
@@ -72,19 +73,13 @@ def prepare(
 ) -> tuple[Sample, list[Model]]:
     """One sample with the columns of all the formulas, each once, and a model for each formula."""
     sample = gather(formulas, source, options, keys)
-    factors = {each: source.key(each) for f in formulas for each in f.regressors if source.is_factor(each)}
-    if factors or sample.effects:
+    if sample.effects:
         sample.settle(drop_singletons)
         if not sample.used.any():
             raise Error(sample.why_no_rows())
-    levels = {each: _present(key, sample) for each, key in factors.items()}
-    sample.terms, models = lay_out([Coding(formula, levels) for formula in formulas], source)
+    levels = {each: sample.levels_used(key) for each, key in sample.factors.items()}
+    sample.terms, models = lay_out([coding_of(formula, levels) for formula in formulas], source)
     return sample, models
-
-
-def _present(key: Key, sample: Sample) -> Any:
-    present = _core.present_levels(key.view, sample.used)
-    return key.levels if present.all() else key.levels[present]
 
 
 def lay_out(codings: Sequence[Coding], source: Evaluator) -> tuple[list[_core.Term], list[Model]]:
@@ -92,19 +87,15 @@ def lay_out(codings: Sequence[Coding], source: Evaluator) -> tuple[list[_core.Te
     terms: list[_core.Term] = []
     places: dict[Any, range] = {}
     end = 1
-
-    def place(identity: Any, coding: Coding, block: Block) -> range:
-        nonlocal end
-        if identity not in places:
-            term = coding.term(block, source)
-            terms.append(term)
-            places[identity] = range(end, end := end + term.width)
-        return places[identity]
-
-    regressors = [
-        [0] * coding.formula.intercept + [v for block in coding.blocks for v in place(block, coding, block)]
-        for coding in codings
-    ]
+    regressors: list[list[int]] = []
+    for coding in codings:
+        regressors.append([0] * coding.formula.intercept)
+        for block, width in zip(coding.blocks, coding.widths):
+            place = places.get(block)
+            if place is None:
+                terms.append(coding.term(block, source))
+                place = places[block] = range(end, end := end + width)
+            regressors[-1] += place
     models = []
     for coding, variables in zip(codings, regressors):
         outcome = coding.formula.outcome

@@ -1,7 +1,7 @@
 """From what the kernel reports to a `Result`, or to an error or a warning in the user's terms."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from betahat import _core
 from betahat.errors import Error, counted, listed, warn
@@ -11,63 +11,51 @@ from betahat.estimators.result import Result
 OK, NO_ROWS, TOO_FEW_ROWS, ONE_CLUSTER, NOT_CONVERGED, UNRESOLVED = range(6)  # the kernel's Status
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Setting:
     """What a result tells of its sample besides the kernel's numbers."""
 
     rows: int  # of the input
     vcov_kind: str
-    cluster_names: list[str] = field(default_factory=list)
-    effect_names: list[str] = field(default_factory=list)
-    singletons: int = 0
     weighting: str = ""
-    time_step: str = ""
     library: str = "pandas"
+    cluster_names: Sequence[str] = ()
+    effect_names: Sequence[str] = ()
+    singletons: int = 0
+    time_step: str = ""
 
 
 def read_estimate(estimate: _core.Estimate, model: Model, setting: Setting) -> Result:
-    facts = estimate.describe()
-    _check(facts, model, setting)
-    bread = facts["bread"]
-    effects = zip(facts["effect_levels"], facts["effect_counted"], facts["effect_nested"])
+    if any(faults := estimate.faults()):
+        _report(estimate, *faults, model, setting)
     return Result(
-        names=model.names,
-        outcome=model.outcome,
-        library=setting.library,
-        n=round(facts["n"]),
-        n_dropped=setting.rows - facts["rows"],
-        intercept=model.intercept,
-        basis_vcov=facts["vcov"],
-        basis_coef=(bread * facts["with_outcome"]).sum(1),
-        basis_constant=(bread * facts["with_constant"]).sum(1),
-        basis_bread=bread * facts["weight_unit"],
-        vcov_kind=setting.vcov_kind,
-        clusters=dict(zip(setting.cluster_names, facts["clusters"])),
-        weighting=setting.weighting,
-        time_step=setting.time_step,
-        effects=dict(zip(setting.effect_names, effects)),
-        singletons=setting.singletons,
-        **{name: facts[name] for name in _AS_REPORTED},
+        model.names,
+        model.outcome,
+        setting.library,
+        model.intercept,
+        setting.rows - estimate.rows,
+        *estimate.numbers(),
+        setting.vcov_kind,
+        dict(zip(setting.cluster_names, estimate.clusters)) if setting.cluster_names else {},
+        setting.weighting,
+        setting.time_step,
+        dict(zip(setting.effect_names, estimate.effect_counts())) if setting.effect_names else {},
+        setting.singletons,
     )
 
 
-_AS_REPORTED = (
-    *("coef", "se", "rank", "df", "has_constant", "resid_length", "total_length", "within_length"),
-    *("scale", "outcome_scale", "shares", "lags", "absorbed"),
-)
-
-
-def _check(facts: dict[str, Any], model: Model, setting: Setting) -> None:
-    status = facts["status"]
+def _report(
+    estimate: _core.Estimate, status: int, leverage_one: int, repaired: bool, model: Model, setting: Setting
+) -> None:
     if status == NO_ROWS:
         raise Error(f"No rows are left of {setting.rows:,}: each has a missing value or a zero weight.")
     if status == TOO_FEW_ROWS:
         raise Error(
-            f"There are {len(model.names):,} coefficients but only {counted(round(facts['n']), 'usable row')} "
+            f"There are {len(model.names):,} coefficients but only {counted(round(estimate.n), 'usable row')} "
             f"of {setting.rows:,}. Use fewer regressors, or more rows."
         )
     if status == ONE_CLUSTER:
-        name = setting.cluster_names[facts["clusters"].index(min(facts["clusters"]))]
+        name = setting.cluster_names[estimate.clusters.index(min(estimate.clusters))]
         unit = "cluster" if setting.vcov_kind == "cluster" else "period"
         raise Error(f"'{name}' has only one {unit} in the rows used; at least two are needed. Use vcov='robust'.")
     if status == NOT_CONVERGED:
@@ -77,12 +65,12 @@ def _check(facts: dict[str, Any], model: Model, setting: Setting) -> None:
         )
     if status == UNRESOLVED:
         raise Error("The regressors are too nearly collinear to tell their rank. Centre them, or drop some.")
-    if facts["leverage_one"]:
+    if leverage_one:
         warn(
-            f"Leverage is 1 in {counted(facts['leverage_one'], 'row')}, as where a dummy marks a single row. "
+            f"Leverage is 1 in {counted(leverage_one, 'row')}, as where a dummy marks a single row. "
             f"Such rows add nothing to {setting.vcov_kind}, so the errors of those dummies are too small."
         )
-    if facts["repaired"]:
+    if repaired:
         warn(
             f"The variance clustered by {listed(setting.cluster_names)} had negative eigenvalues, which were set "
             "to zero. That is common with few clusters, or with dummies for a cluster key."

@@ -39,7 +39,7 @@ class PanelRows:
         groups, slopes = self.groups, _slopes(self.result)
         if self.result.method in ("fe", "pooled"):
             return self._fitted_rows(VarianceKeys(Variance("iid"), self.keys.time, []))[1].residuals()
-        groups.pooled.design()
+        groups.pooled.checked_design()
         level = self.result.coef[0] + slopes @ groups.centres[1:-1] - groups.centres[-1]
         residuals: Floats = groups.combine(np.array([[-level, *-slopes, 1]]))[0]
         return residuals
@@ -72,12 +72,12 @@ class PanelRows:
 
     def _fitted_rows(self, keys: VarianceKeys) -> tuple[Result, ResidentRows]:
         sample, model = self.groups.sample, self.groups.model
-        self.groups.pooled.design()
+        self.groups.pooled.checked_design()
         if self.result.method == "fe":
             sample = self.groups.absorbing
             model = replace(model, names=model.names[1:], regressors=model.regressors[1:])
-        estimate = _run(sample, keys, model.variables)
-        return read_estimate(estimate, model, setting_of(sample, keys)), ResidentRows(sample, model, estimate)
+        rows = ResidentRows(sample, model, _run(sample, keys, model.variables), keys)
+        return rows.result(), rows
 
 
 def fit_panel(groups: Groups, method: str, entity: Any) -> tuple[Result, PanelRows]:
@@ -162,8 +162,8 @@ def _between(groups: Groups, keys: VarianceKeys) -> Result:
 def _variance_components(groups: Groups) -> tuple[float, float]:
     """Swamy and Arora's sigma_u and sigma_e, with the harmonic mean of the group sizes."""
     name = groups.entity.name
-    within = _core.fit(groups.absorbing.design(), [groups.model.variables])[0].describe()
-    if within["df"] < 1:
+    within = _core.fit(groups.absorbing.design(), [groups.model.variables])[0]
+    if within.df < 1:
         raise Error(f"Too few rows share a value of '{name}' to tell its effect from the error. Use model='pooled'.")
     between, rank = groups.between_squares()
     if groups.count <= rank:
@@ -171,7 +171,7 @@ def _variance_components(groups: Groups) -> tuple[float, float]:
             f"Random effects need more groups than coefficients, and '{name}' has {groups.count:,}. "
             "Use fewer regressors, or model='fe'."
         )
-    sigma_e = within["resid_length"] / math.sqrt(within["df"])
+    sigma_e = within.resid_length / math.sqrt(within.df)
     if sigma_e <= 16 * groups.noise[-1]:
         raise Error(
             f"The model fits '{groups.model.outcome}' exactly within each '{name}', which leaves random effects "
@@ -194,12 +194,12 @@ def _random(groups: Groups, keys: VarianceKeys) -> Result:
     design = groups.sample.design(terms, keys)
     estimate = _core.fit(design, [(list(range(1, outcome)), outcome)], variance.number, variance.lags)[0]
     result = read_estimate(estimate, groups.model, setting_of(groups.sample, keys))
-    constant_only = _core.fit(groups.sample.design([terms[0], terms[-1]]), [([1], 2)])[0].describe()
+    constant_only = _core.fit(groups.sample.design([terms[0], terms[-1]]), [([1], 2)])[0]
     return replace(
         result,
         df=math.inf,
         has_constant=True,
-        total_length=constant_only["resid_length"],
+        total_length=constant_only.resid_length,
         basis_constant=np.eye(1, len(result.names))[0] / result.scale[0],
         reported={"sigma_u": sigma_u, "sigma_e": sigma_e},
     )
@@ -217,7 +217,7 @@ def _fixed_effects_figures(groups: Groups, result: Result, spread: float) -> dic
         kept = np.flatnonzero(result.kept).tolist()
         pooled = _core.fit(groups.sample.design(), [(kept, groups.model.outcome_variable)])[0]
     with np.errstate(all="ignore"):
-        gain = np.divide(pooled.describe()["resid_length"], result.resid_length) ** 2 - 1
+        gain = np.divide(pooled.resid_length, result.resid_length) ** 2 - 1
         shared = (groups.sizes * effects * (groups.mean_predictions(slopes) * unit)).sum()
         correlation = shared / (np.sqrt((groups.sizes * effects**2).sum()) * spread * unit)
     several = groups.count > 1
@@ -234,9 +234,9 @@ def _fixed_effects_figures(groups: Groups, result: Result, spread: float) -> dic
 
 def _lagrange_multiplier(groups: Groups) -> float:
     """Breusch and Pagan's statistic in Baltagi and Li's form for unbalanced panels; 0 if it points below zero."""
-    pooled = groups.pooled.estimate.describe()
+    pooled = groups.pooled.estimate
     rows, pairs = groups.sizes.sum(), (groups.sizes * (groups.sizes - 1)).sum()
-    if not pairs or groups.count < 2 or pooled["resid_length"] <= 16 * groups.noise[-1] * math.sqrt(rows):
+    if not pairs or groups.count < 2 or pooled.resid_length <= 16 * groups.noise[-1] * math.sqrt(rows):
         return math.nan
-    sums = groups.sizes * _mean_residuals(groups, np.nan_to_num(pooled["coef"][1:])) / pooled["resid_length"]
+    sums = groups.sizes * _mean_residuals(groups, np.nan_to_num(pooled.coef[1:])) / pooled.resid_length
     return float(rows**2 / (2 * pairs) * max((sums**2).sum() - 1, 0) ** 2)

@@ -72,7 +72,7 @@ class Groups:
     def combine(self, coef: Floats) -> Floats:
         """For each row of `coef`, that sum of the variables less their centres, by input row."""
         basis = _core.Basis(np.ones_like(self.centres), self.centres, [])
-        return _core.combine_rows(self.sample.design(), basis, np.pad(coef, ((0, 0), (0, 1))), False)
+        return _core.combine_rows(self.sample.design(), basis, np.pad(coef, ((0, 0), (0, 1))))
 
     def derived_terms(self, columns: Sequence[Floats], noise: Floats) -> list[_core.Term]:
         """Columns made from the variables. They keep those variables' rounding error, however little else is left."""
@@ -94,10 +94,10 @@ class Groups:
         while True:
             room = self.count - len(regressors)
             regressors, waiting = regressors + waiting[:room], waiting[room:]
-            facts = self.between(regressors, Variance("iid")).describe()
-            regressors = [v for v, coef in zip(regressors, facts["coef"]) if not math.isnan(coef)]
+            estimate = self.between(regressors, Variance("iid"))
+            regressors = [v for v, coef in zip(regressors, estimate.coef) if not math.isnan(coef)]
             if not waiting or len(regressors) == self.count:
-                return facts["resid_length"], len(regressors)
+                return estimate.resid_length, len(regressors)
 
     def correlations(self, slopes: Floats) -> tuple[dict[str, float], float]:
         """xtreg's three squared correlations of x'b with y, and the root of x'b's sum of squares."""
@@ -112,15 +112,15 @@ class Groups:
             "r2_overall": (self.sample.design(rows), [0, 1]),
         }
         figures = {name: _squared_correlation(*each) for name, each in designs.items()}
-        return figures, _core.fit(self.sample.design(rows[:1]), [([0], 1)])[0].describe()["total_length"]
+        return figures, _core.fit(self.sample.design(rows[:1]), [([0], 1)])[0].total_length
 
 
 def _squared_correlation(design: _core.Design, regressors: list[int]) -> float:
-    facts = _core.fit(design, [(regressors, 2)])[0].describe()
-    if facts["status"] == TOO_FEW_ROWS:
+    estimate = _core.fit(design, [(regressors, 2)])[0]
+    if estimate.status == TOO_FEW_ROWS:
         return math.nan
-    total = facts["total_length" if 0 in regressors else "within_length"]
-    return float(r_squared(facts["resid_length"] if facts["rank"] == len(regressors) else total, total))
+    total = estimate.total_length if 0 in regressors else estimate.within_length
+    return float(r_squared(estimate.resid_length if estimate.rank == len(regressors) else total, total))
 
 
 def _absorbing(sample: Sample, entity: Key) -> Sample:

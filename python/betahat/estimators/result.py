@@ -11,23 +11,29 @@ from betahat.data.columns import Floats, Mask
 PANEL_MODELS = ("fe", "re", "between", "pooled")
 
 
+def _over(numerator: Any, denominator: Any) -> Any:
+    """Of floats or of arrays: the quotient, or NaN where the denominator is not positive."""
+    if isinstance(denominator, np.ndarray):
+        return numerator / np.where(denominator > 0, denominator, np.nan)
+    return numerator / denominator if denominator > 0 else math.nan
+
+
 def r_squared(resid_length: Any, total_length: Any) -> Any:
     """NaN for a constant y."""
-    with np.errstate(all="ignore"):
-        return np.where(total_length > 0, np.maximum(1 - np.divide(resid_length, total_length) ** 2, 0), np.nan)
+    share = _over(resid_length, total_length)
+    share = np.minimum(share, 1) if isinstance(share, np.ndarray) else min(share, 1.0)
+    return 1 - share * share
 
 
 def adjusted_r_squared(r2: Any, n: Any, has_constant: Any, df_resid: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return np.where(df_resid > 0, 1 - np.divide((1 - r2) * (n - has_constant), df_resid), np.nan)
+    return 1 - _over((1 - r2) * (n - has_constant), df_resid)
 
 
 def root_mse(resid_length: Any, df_resid: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return np.where(df_resid > 0, resid_length / np.sqrt(df_resid), np.nan)
+    return resid_length * _over(1, df_resid) ** 0.5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Result:
     """Only plain values and arrays, because a pickled fit stores these fields: see api/state.py.
 
@@ -38,19 +44,19 @@ class Result:
     names: list[str]
     outcome: str
     library: str
+    intercept: bool
+    n_dropped: int
+
+    # The kernel's, in the order of `Estimate.numbers`.
     coef: Floats
     se: Floats
     n: int
-    n_dropped: int
     rank: int
     df: float  # of t; infinite for normal p-values
-    intercept: bool
     has_constant: bool  # the columns or the effects span one
-    # Roots of the sums of squares, which stay finite where those would overflow.
-    resid_length: float
+    resid_length: float  # roots of the sums of squares, which stay finite where those would overflow
     total_length: float
     within_length: float
-
     scale: Floats
     outcome_scale: float
     shares: Floats
@@ -58,13 +64,13 @@ class Result:
     basis_bread: Floats  # (Z'WZ)^-1, with weights of mean 1
     basis_coef: Floats  # of y, less a constant where there is an intercept
     basis_constant: Floats  # of a column of ones
+    lags: int = 0
+    absorbed: int = 0  # the effects' levels, less the redundant ones
 
     vcov_kind: str = "iid"
     clusters: dict[str, int] = field(default_factory=dict)  # or the periods, for Driscoll-Kraay
-    lags: int = 0
     weighting: str = ""
     time_step: str = ""
-    absorbed: int = 0  # the effects' levels, less the redundant ones
     effects: dict[str, tuple[int, int, bool]] = field(default_factory=dict)  # levels, counted, nested in a cluster
     singletons: int = 0
     method: str = "ols"  # or 'fama_macbeth', or a panel model
@@ -80,7 +86,7 @@ class Result:
 
     @property
     def omitted(self) -> list[str]:
-        return [name for name, kept in zip(self.names, self.kept) if not kept]
+        return [name for name, coef in zip(self.names, self.coef.tolist()) if math.isnan(coef)]
 
     @property
     def df_resid(self) -> int:

@@ -1,5 +1,6 @@
 """The rows of a fit: their weights, their keys, and which of them are used."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +14,13 @@ from betahat.data.numbers import as_numbers
 from betahat.data.table import Table
 from betahat.data.time import TimeIndex
 from betahat.errors import Error, counted, listed, warn, warn_of_undefined
-from betahat.formula.evaluate import Evaluator, Values
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.expressions import Expression
 from betahat.variance.choice import Variance
 from betahat.variance.keys import VarianceKeys
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Options:
     """The keyword arguments that the fitting calls share."""
 
@@ -29,7 +31,7 @@ class Options:
     time: Any = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Weights:
     name: str
     values: Numbers
@@ -37,7 +39,11 @@ class Weights:
 
     @property
     def label(self) -> str:
-        return f"{'frequency' if self.frequency else 'analytic'} weights: {self.name}"
+        return weights_label(self.name, self.frequency)
+
+
+def weights_label(name: str, frequency: bool = False) -> str:
+    return f"{'frequency' if frequency else 'analytic'} weights: {name}"
 
 
 def read_weights(table: Table, weights: Any, freq: Any) -> Weights | None:
@@ -50,13 +56,15 @@ def read_weights(table: Table, weights: Any, freq: Any) -> Weights | None:
     values = as_numbers(column, name)
 
     def refuse(faulty: Mask, fault: str, remedy: str) -> None:
-        if faulty.any():
+        if np.count_nonzero(faulty):
             row = int(faulty.argmax())
             raise Error(
                 f"{role} column '{name}' has {counted(int(faulty.sum()), fault + ' value')} "
                 f"(the first is {values[row]}, in row {row}). {remedy}"
             )
 
+    if values.dtype.kind in "iub" and not int(np.bitwise_or.reduce(values)) >> 53:  # one look clears whole numbers
+        return Weights(name, values, freq is not None)
     refuse(values < 0, "negative", "Correct them, or set them to missing to leave those rows out.")
     if freq is not None and values.dtype.kind == "f":
         refuse(
@@ -70,7 +78,7 @@ def read_weights(table: Table, weights: Any, freq: Any) -> Weights | None:
 
 
 class Sample:
-    """A row is used if all of `values`, `keys` and the weights are there, and it is no singleton.
+    """A row is used if all of `values`, `keys`, `factors` and the weights are there, and it is no singleton.
 
     `terms` are the design's columns. They may be set after `used` has told which levels are present.
     """
@@ -80,16 +88,17 @@ class Sample:
         time: TimeIndex,
         options: Options,
         values: dict[str, Numbers],
-        keys: list[Key],
+        keys: Sequence[Key],
         effects: list[Key],
+        factors: dict[Expression, Key],
         source: Evaluator | None = None,
     ) -> None:
         self.source = source  # of the values, if they came from a formula
-        self.time, self.table, self.values, self.effects = time, time.table, values, effects
+        self.time, self.table, self.values, self.effects, self.factors = time, time.table, values, effects, factors
         self.weights = read_weights(self.table, options.weights, options.freq)
         self.frequency = options.freq is not None
         self.variance = self.variance_keys(options.variance)
-        self.keys = [*keys, *effects, *self.variance.keys]
+        self.keys = [*factors.values(), *keys, *effects, *self.variance.keys]
         self.terms: list[_core.Term] = []
         self.singletons = 0
         self.mask: Mask | None = None  # rows that may be used; the kernel drops those with missing values
@@ -103,34 +112,39 @@ class Sample:
     @cached_property
     def used(self) -> Mask:
         """Before singletons are dropped, unless `settle` has done so."""
-        terms = [Values(numbers).term() for numbers in self.values.values() if numbers.dtype.kind == "f"]
-        used = _core.find_usable(self.design(terms, absorbing=False))[0]
-        used.flags.writeable = False
-        return used
+        return _core.find_usable(self._values_design())
+
+    def _values_design(self) -> _core.Design:
+        return self.design(list(self.values.values()), absorbing=False)
+
+    def levels_used(self, key: Key) -> Any:
+        present = _core.usable_levels(self._values_design(), key.view)
+        if not (count := np.count_nonzero(present)):
+            raise Error(self.why_no_rows())
+        return key.levels if count == len(present) else key.levels[present]
 
     def settle(self, drop_singletons: bool = True) -> None:
-        """Make the mask exact, as factors and effects need it to be."""
+        """Make the mask exact, as effects need it to be."""
         self.mask = self.used
         if self.effects and drop_singletons:
             self.used, self.singletons = _core.drop_singletons(self.design([]))
-            self.used.flags.writeable = False
             self.mask = self.used
 
     def design(
         self,
-        terms: list[_core.Term] | None = None,
+        terms: list[Any] | None = None,
         variance: VarianceKeys | None = None,
         absorbing: bool = True,
     ) -> _core.Design:
-        extra = {} if variance is None else variance.design_arguments(self.used if variance.needs_used_rows else None)
+        extra = () if variance is None else variance.design_arguments(self.used if variance.needs_used_rows else None)
         return _core.Design(
             self.table.rows,
             self.terms if terms is None else terms,
             self.weights.values if self.weights else None,
             self.frequency,
             self.mask,
-            [key.view for key in self.effects if absorbing],
-            **extra,
+            [key.view for key in self.effects] if absorbing and self.effects else [],
+            *extra,
         )
 
     def _numbers(self) -> dict[str, Numbers]:

@@ -119,7 +119,7 @@ def as_list(values: Any) -> list[Any]:
 
 def is_file(data: object) -> bool:
     """Whether a `data` argument is a path, a glob or a `File`."""
-    return isinstance(data, str | os.PathLike | File)
+    return isinstance(data, (str, File)) or hasattr(type(data), "__fspath__")
 
 
 def as_file(data: PathLike | File) -> File:

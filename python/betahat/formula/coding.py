@@ -37,7 +37,7 @@ class Coding:
                 raise Error(f"In a formula, {a}/{b} means {a} + {a}:{b}. For the ratio, write I({a} / {b}).")
         self.bases = {each: _base(each, levels[each]) for each in formula.regressors if each in levels}
         self.blocks = _blocks(formula, frozenset(self.bases))
-        widths = [self.width(block) for block in self.blocks]
+        self.widths = widths = [self.width(block) for block in self.blocks]
         if sum(widths) + formula.intercept > _core.MAX_COLUMNS:
             raise Error(self._too_wide(sum(widths), self.blocks[widths.index(max(widths))]))
         self.names = ["Intercept"] * formula.intercept + [name for block in self.blocks for name in self._names(block)]
@@ -67,16 +67,18 @@ class Coding:
             if each not in self.bases:
                 return [each.label]
             skipped, mark = (self.bases[each], "T.") if each in block.reduced else (-1, "")
-            return [f"{each.label}[{mark}{level_label(v)}]" for i, v in enumerate(self.levels[each]) if i != skipped]
+            levels, start = self.levels[each], f"{each.label}[{mark}"
+            labels = levels.tolist() if levels.dtype.kind in "iub" else map(level_label, levels)
+            return [f"{start}{label}]" for place, label in enumerate(labels) if place != skipped]
 
         # The first factor varies fastest.
-        return [":".join(reversed(parts)) for parts in itertools.product(*map(names, reversed(block.term)))]
+        return reduce(lambda left, right: [f"{a}:{b}" for b in right for a in left], map(names, block.term))
 
     def term(self, block: Block, source: Evaluator) -> _core.Term:
         """The block on one table's rows. A row with a missing or unseen level gets no dummy: mask it."""
+        if len(block.term) == 1 and block.term[0] not in self.bases:
+            return source.values(block.term[0]).term()
         values = [source.values(each) for each in block.term if each not in self.bases]
-        if len(values) == len(block.term) == 1:
-            return values[0].term()
         roundoff = sum(each.roundoff for each in values) or 2.0**-53
         numbers = [each.numbers for each in values]
         if len(numbers) > 2:
@@ -103,7 +105,23 @@ class Coding:
 
     def _dummies(self, factor: Expression, key: Key, reduced: bool) -> NDArray[np.int32]:
         places, base = key.places_in(self.levels[factor]), self.bases[factor]
-        return np.where(places == base, -1, places - (places > base)).astype(np.int32) if reduced else places
+        if not reduced:
+            return places
+        dummies = np.arange(-1, len(self.levels[factor]), dtype=np.int32)  # by place; the last is for place -1
+        if base:
+            dummies[:base] += 1
+        dummies[base] = dummies[-1] = -1
+        return dummies[places]
+
+
+def coding_of(formula: Formula, levels: Levels | None = None) -> Coding:
+    """With no factors, a coding depends on the formula alone."""
+    return Coding(formula, levels) if levels else _numeric_coding(formula)
+
+
+@lru_cache(maxsize=256)
+def _numeric_coding(formula: Formula) -> Coding:
+    return Coding(formula, {})
 
 
 def _base(factor: Expression, levels: NDArray[Any]) -> int:

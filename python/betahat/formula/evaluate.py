@@ -1,6 +1,7 @@
 """Expressions on a table's columns, as numbers or as keys."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from betahat.errors import Error, listed
 from betahat.formula.expressions import Expression, Node
 
 ROUNDOFF = 2.0**-53
+_LEVELLED = ("text", "category")
 # An infinite or NaN operand makes these infinite or NaN, so they need not look for one.
 _PROPAGATING = {
     np.add,
@@ -29,7 +31,8 @@ _PROPAGATING = {
 _PROPAGATING |= {np.log, np.log2, np.log10, np.log1p, np.sqrt, np.sin, np.cos}
 
 
-class Values(NamedTuple):
+@dataclass(slots=True)
+class Values:
     """NaN is missing. Infinity marks a row that was infinite or outside a transform's domain at any step."""
 
     numbers: Numbers
@@ -40,7 +43,7 @@ class Values(NamedTuple):
         return Values(numbers, _core.stored_roundoff(numbers) if numbers.itemsize == 4 else ROUNDOFF)
 
     def term(self) -> _core.Term:
-        return _core.column_term(*self)
+        return _core.column_term(self.numbers, self.roundoff)
 
 
 class Evaluator:
@@ -58,9 +61,10 @@ class Evaluator:
 
     def is_factor(self, expression: Expression) -> bool:
         """Whether a regressor gets dummies: `C(...)`, text, a category, or a lag of one."""
-        if expression not in self._factors:
-            self._factors[expression] = expression.is_factor or self._kind(expression.node) in ("text", "category")
-        return self._factors[expression]
+        found = self._factors.get(expression)
+        if found is None:
+            found = self._factors[expression] = expression.is_factor or self._kind(expression.node) in _LEVELLED
+        return found
 
     def check_text(self, expression: Expression) -> None:
         """Refuse to make dummies of numbers that were read as text."""
@@ -78,14 +82,17 @@ class Evaluator:
             )
 
     def values(self, expression: Expression) -> Values:
-        if expression not in self._values:
+        values = self._values.get(expression)
+        if values is None:
             node = expression.node
             if node.kind == "column":
-                self._values[expression] = Values.stored(self.table.numbers(node.value))
+                values = Values.stored(self.table.numbers(node.value))
             else:
-                stored = [Values.stored(self.table.numbers(name)).roundoff for name in _rounded_columns(node)]
-                self._values[expression] = Values(self._numbers(node), max(stored, default=ROUNDOFF))
-        return self._values[expression]
+                values = Values(self._numbers(node))
+                for name in expression.rounded_columns:
+                    values.roundoff = max(values.roundoff, Values.stored(self.table.numbers(name)).roundoff)
+            self._values[expression] = values
+        return values
 
     def key(self, expression: Expression) -> Key:
         if expression not in self._keys:
@@ -116,7 +123,7 @@ class Evaluator:
         operands = list(map(self._numbers, node.operands))
         if node.kind in ("apply", "compare"):
             return apply(node.value, *operands)
-        lagged = np.append(operands[0], np.nan)[self._earlier(node.value)]
+        lagged = _core.take_rows(operands[0], self._earlier(node.value), np.nan)
         return lagged if node.kind == "lag" else apply(np.subtract, operands[0], lagged)
 
     def _compare_levels(self, node: Node) -> Floats | None:
@@ -179,20 +186,12 @@ def _unlagged(node: Node) -> Node:
     return node
 
 
-def _rounded_columns(node: Node) -> list[str]:
-    """The columns whose rounding error reaches the result. A comparison's is exact."""
-    nodes = [node]
-    for each in nodes:
-        nodes.extend(each.operands if each.kind != "compare" else ())
-    return [each.value for each in nodes if each.kind == "column"]
-
-
 def apply(function: Any, *operands: Any) -> Any:
     """A NumPy function whose result is missing where an operand is, and infinite where it is undefined."""
-    if function is np.power and np.ndim(operands[1]) == 0 and operands[1] == 2:
+    if function is np.power and not operands[1].ndim and operands[1] == 2:
         function, operands = np.multiply, (operands[0], operands[0])
-    faults: list[str] = []
-    with np.errstate(all="ignore", invalid="call", call=lambda fault, _: faults.append(fault)):
+    faults: dict[str, int] = {}
+    with np.errstate(all="ignore", invalid="call", call=faults.__setitem__):
         result = function(*operands).astype(np.float64, copy=False)
     if not faults and (function in _PROPAGATING or all(np.isfinite(each).all() for each in operands)):
         return result

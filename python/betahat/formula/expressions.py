@@ -73,7 +73,15 @@ class Expression(str):
     def columns(self) -> list[str]:
         return list(dict.fromkeys(node.value for node in self.node.walk() if node.kind == "column"))
 
-    @property
+    @cached_property
+    def rounded_columns(self) -> list[str]:
+        """Those whose rounding error reaches the result. A comparison's is exact."""
+        nodes = [self.node]
+        for each in nodes:
+            nodes.extend(each.operands if each.kind != "compare" else ())
+        return [each.value for each in nodes if each.kind == "column"]
+
+    @cached_property
     def uses_time(self) -> bool:
         return any(node.kind in ("lag", "difference") for node in self.node.walk())
 

@@ -6,7 +6,7 @@ may run away.
 
 import keyword
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -23,6 +23,7 @@ Term: TypeAlias = tuple[Expression, ...]  # a product; the empty one is the cons
 Terms: TypeAlias = dict[frozenset[Expression], Term]
 
 _TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[\w.]+|\s+|.""", re.DOTALL)
+_LONE_DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
 _STAND_IN = re.compile(r"_betahat_\d+_")
 
 
@@ -49,19 +50,20 @@ class Formula:
         return list(dict.fromkeys(name for expression in self.expressions for name in expression.columns))
 
     @cached_property
-    def is_plain(self) -> bool:
-        """Whether it is only a column on a sum of columns."""
+    def plain_columns(self) -> list[str]:
+        """The outcome's and the regressors', if it is only a column on a sum of columns; otherwise none."""
         simple = self.terms and not self.effects and all(len(term) == 1 for term in self.terms)
-        return bool(simple) and all(each.is_bare for each in self.expressions)
+        is_plain = simple and all(each.is_bare for each in self.expressions)
+        return [each.label for each in (self.outcome, *self.regressors)] if is_plain else []
 
 
-def parse(text: Any, columns: Sequence[str] = ()) -> Formula:
+def parse(text: Any, columns: Iterable[str] = ()) -> Formula:
     """`columns` are those that a `.` may stand for."""
     if not isinstance(text, str):
         raise Error(f"The formula must be text, such as 'y ~ x', not {type(text).__name__}.")
     if len(text) > MAX_LENGTH:
         raise Error(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Use bh.ols_xy.")
-    return _parse(text, tuple(columns) if "." in text and re.search(r"(?<![\w.])\.(?![\w.])", text) else ())
+    return _parse(text, tuple(columns) if "." in text and _LONE_DOT.search(text) else ())
 
 
 def _distinct(terms: Iterable[Term]) -> list[Expression]:

@@ -12,10 +12,10 @@ from betahat.data.keys import Key
 from betahat.data.table import Table
 from betahat.data.time import TimeIndex, period
 from betahat.errors import Error, check_option, counted, listed, warn
-from betahat.estimators.arrays import matrix_columns
+from betahat.estimators.arrays import matrix_columns, numbered_names
 from betahat.estimators.result import Recipe, Result
 from betahat.estimators.sample import Sample
-from betahat.formula.coding import Coding
+from betahat.formula.coding import coding_of
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.parse import Formula, parse
 from betahat.inference.distributions import check_probability, t_quantile
@@ -38,7 +38,7 @@ def predict(
     design = _core.Design(new.rows, new.terms, mask=new.known)
     coef = np.zeros((1, count + 2))
     coef[0, 1 - result.intercept : -1] = np.where(result.kept, result.coef, 0)
-    value: Floats = _core.combine_rows(design, _core.Basis(np.ones(count + 1), np.zeros(count + 1), []), coef, False)[0]
+    value: Floats = _core.combine_rows(design, _core.Basis(np.ones(count + 1), np.zeros(count + 1), []), coef)[0]
     if np.isnan(value).any():
         new.warn_of_infinity()
     if recipe.effects:
@@ -52,7 +52,7 @@ def predict(
         return value
 
     columns = list(range(1 - result.intercept, count + 1))
-    margin = _core.quadratic_rows(design, _basis(result), columns, result.basis_vcov, False)
+    margin = _core.quadratic_rows(design, _basis(result), columns, result.basis_vcov)
     np.maximum(margin, 0, out=margin)
     if interval == "prediction":
         if np.isnan(result.rmse) and result.df_resid:
@@ -119,11 +119,11 @@ class _NewRows:
                     self.known = seen if self.known is None else self.known & seen
             else:
                 self.numbers[each.label] = self.source.values(each).numbers
-        coding = Coding(self.formula, levels)
+        coding = coding_of(self.formula, levels)
         return [coding.term(block, self.source) for block in coding.blocks]
 
-    def _array_terms(self, names: list[str], data: Any) -> tuple[list[_core.Term], int]:
-        unnamed = names == [f"x{j + 1}" for j in range(len(names))]
+    def _array_terms(self, names: list[str], data: Any) -> tuple[list[Any], int]:
+        unnamed = names == numbered_names(len(names))
         table = Table(data) if isinstance(data, dict) or hasattr(data, "columns") else None
         if table is not None and not (unnamed and not set(names) & set(table.names)):
             columns = [table.numbers(name) for name in names]
@@ -136,7 +136,7 @@ class _NewRows:
                 " Pass X as (rows, regressors), with no column of ones; a single row is [[a, b]]."
             )
         self.numbers = dict(zip(names, columns))
-        return [_core.Term(column) for column in columns], table.rows
+        return columns, table.rows
 
     def warn_of_infinity(self) -> None:
         for label, numbers in self.numbers.items():

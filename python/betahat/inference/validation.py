@@ -11,7 +11,6 @@ from betahat import _core
 from betahat.data.columns import Floats, Mask
 from betahat.errors import Error, check_whole, counted, warn
 from betahat.estimators.outcome import read_estimate
-from betahat.estimators.rows import setting_of
 from betahat.inference.checks.subject import Subject
 from betahat.inference.prediction import unlinked
 
@@ -50,7 +49,7 @@ def cross_validate(subject: Subject, folds: Any, seed: int) -> CrossValidation:
     count = n if isinstance(folds, str) and folds == "loo" else check_whole("folds, if not 'loo',", folds, 2, max(n, 2))
     errors = _leave_one_out(subject) if count == n else _by_folds(subject, count, seed)
     known = ~np.isnan(errors)
-    predicted = int(known.sum())
+    predicted = int(np.count_nonzero(known))
     if not predicted:
         raise Error("No row can be predicted from the others. Use fewer regressors or effects, or more folds.")
     if predicted < n:
@@ -60,15 +59,17 @@ def cross_validate(subject: Subject, folds: Any, seed: int) -> CrossValidation:
         )
     pooled = errors if predicted == len(errors) else errors[known]
     unit = result.total_length or 1.0
-    weights = None if subject.weights is None else subject.weights[known]
-    mean_square = float(np.average(np.square(pooled / unit), weights=weights))
+    squares = np.square(pooled / unit)
+    if result.weighting and subject.weights is not None:
+        squares *= subject.weights[known] / subject.weights[known].mean()
+    mean_square = float(squares.sum()) / predicted
     r2 = 1 - n * mean_square if result.total_length else math.nan
     return CrossValidation(unit * math.sqrt(mean_square), r2, predicted, count, errors)
 
 
 def _leave_one_out(subject: Subject) -> Floats:
     """e / (1 - h), with no refitting."""
-    effects, leverage = subject.sample.effects, subject.leverage
+    effects, leverage = subject.sample.effects, subject.leverage()
     if len(effects) > 1:
         raise Error("Leave-one-out needs each row's leverage, known only with one absorbed effect. Use folds=10.")
     for key in effects:
@@ -80,41 +81,35 @@ def _leave_one_out(subject: Subject) -> Floats:
 
 
 def _by_folds(subject: Subject, count: int, seed: int) -> Floats:
-    n = subject.result.n
-    fold = np.full(subject.size, -1, np.min_scalar_type(-count))
-    fold[subject.used] = np.random.default_rng(seed).permutation(n) % count
-    errors = np.full(subject.size, np.nan)
-    for number in range(count):
-        held = fold == number
-        rows = np.flatnonzero(held)
-        errors[rows] = _held_out_errors(subject, subject.used & ~held, held, rows)
+    fold = np.random.default_rng(seed).permutation(subject.result.n).astype(np.int32) % count
+    if not subject.is_whole:
+        fold, dealt = np.full(subject.size, -1, np.int32), fold
+        fold[subject.used] = dealt
+    errors, ranks = _core.held_out_errors(subject.design, *subject.model.variables, _core.Key(fold, count))
+    effects = subject.sample.effects if subject.result.effects else []
+    for number, rank in enumerate(ranks.tolist()):
+        if rank == subject.result.rank and not effects:
+            continue
+        training, rows = subject.used & (fold != number), np.flatnonzero(fold == number)
+        if rank != subject.result.rank:
+            errors[rows[_need_lost_columns(subject, training, rows)]] = np.nan
+        for key in effects:
+            errors[rows[~_core.present_levels(key.view, training)[key.codes[rows]]]] = np.nan
+        if len(effects) > 1:
+            errors[rows[unlinked(*([key.codes[each] for key in effects] for each in (training, rows)))]] = np.nan
     return errors
 
 
-def _held_out_errors(subject: Subject, training: Mask, held: Mask, rows: NDArray[np.intp]) -> Floats:
+def _need_lost_columns(subject: Subject, training: Mask, rows: NDArray[np.intp]) -> Mask:
+    """A column that only this fold tells from the others has no coefficient. Of the fold's rows, those need one in
+    which it departs from its relation to the others."""
     sample, model = subject.sample, subject.model
-
-    def design(mask: Mask) -> _core.Design:
-        weights = sample.weights.values if sample.weights else None
-        return _core.Design(subject.size, sample.terms, weights, False, mask, [key.view for key in sample.effects])
-
-    def residuals(estimate: _core.Estimate, mask: Mask) -> Floats:
-        coef = estimate.residual[None] / estimate.outcome_scale
-        found: Floats = _core.combine_rows(design(mask), estimate.basis, coef, False)[0]
-        return found
-
-    estimate = _core.fit(design(training), [model.variables])[0]
-    kept = read_estimate(estimate, model, setting_of(sample, sample.variance)).kept
-    errors = residuals(estimate, held)[rows]
-    # A column that only this fold tells from the others has no coefficient. The rows that need one are those
-    # where it departs from its relation to the others.
-    regressors = np.array(model.regressors, np.int64)
+    weights = sample.weights.values if sample.weights else None
+    design = _core.Design(subject.size, sample.terms, weights, False, training, [key.view for key in sample.effects])
+    kept = read_estimate(_core.fit(design, [model.variables])[0], model, subject.rows.setting()).kept
+    regressors, needing = np.array(model.regressors, np.int64), np.zeros(len(rows), bool)
     lost = [(regressors[kept].tolist(), int(v)) for v in regressors[subject.result.kept & ~kept]]
-    for relation in _core.fit(design(training), lost) if lost else ():
-        departure = np.abs(residuals(relation, subject.used))
-        errors[departure[rows] > max(1e-7 * departure[rows].max(), 100 * departure[training].max())] = np.nan
-    for key in sample.effects:
-        errors[~_core.present_levels(key.view, training)[key.codes[rows]]] = np.nan
-    if len(sample.effects) > 1:
-        errors[unlinked(*([key.codes[each] for key in sample.effects] for each in (training, rows)))] = np.nan
-    return errors
+    for relation in _core.fit(design, lost) if lost else ():
+        departure = np.abs(_core.combine_rows(subject.design, relation.basis, relation.residual[None])[0])
+        needing |= departure[rows] > max(1e-7 * departure[rows].max(), 100 * departure[training].max())
+    return needing

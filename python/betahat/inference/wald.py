@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from betahat import _core
 from betahat.data.columns import Floats
 from betahat.estimators.result import Result
 from betahat.inference.distributions import interval, ratio, two_sided_p
@@ -43,29 +44,31 @@ class Estimate:
 
 def covariance(result: Result) -> Floats:
     """The coefficients' variance matrix, with NaN for those omitted."""
-    to_user = result.to_user
-    with np.errstate(over="ignore", invalid="ignore"):
-        vcov: Floats = to_user @ result.basis_vcov @ to_user.T
-        vcov = vcov / 2 + vcov.T / 2
-    vcov[~result.kept] = vcov[:, ~result.kept] = np.nan
+    vcov = _core.map_variance(result.shares, result.scale, result.outcome_scale, result.basis_vcov)
+    if result.rank < len(vcov):
+        vcov[~result.kept] = vcov[:, ~result.kept] = np.nan
     return vcov
 
 
 def wald_statistic(values: Floats, vcov: Floats) -> float:
     """values' vcov^-1 values; NaN where `vcov` is singular."""
-    spread = np.sqrt(np.maximum(vcov.diagonal(), 0))
-    if not len(values) or not (spread > 0).all() or not np.isfinite(vcov).all():
-        return math.inf if values.any() and not vcov.any() else math.nan
-    eigenvalues, vectors = np.linalg.eigh(vcov / spread / spread[:, None])
-    if eigenvalues[0] <= 1e-12 * eigenvalues[-1]:  # the variance itself is good to about 12 digits
-        return math.nan
-    return float(((vectors.T @ (values / spread)) ** 2 / eigenvalues).sum())
+    stat = _core.inverse_form(values, vcov) if len(values) else math.nan
+    return math.inf if math.isnan(stat) and values.any() and not vcov.any() else stat
+
+
+def kept_from(result: Result, first: int) -> tuple[Floats, Floats]:
+    """The basis's coefficients from `first` on, and their variance, without those omitted."""
+    values, vcov = result.basis_coef[first:], result.basis_vcov[first:, first:]
+    if result.rank == len(result.names):
+        return values, vcov
+    kept = result.kept[first:]
+    return values[kept], vcov[np.ix_(kept, kept)]
 
 
 def wald_test(result: Result, name: str, null: str, values: Floats, vcov: Floats) -> Test:
     """F, or chi-squared for a fit with normal p-values, that `values` with variance `vcov` are all zero."""
     count = len(values)
-    fewest = min(result.clusters.values(), default=math.inf)
+    fewest = min(result.clusters.values()) if result.clusters else math.inf
     stat, note = wald_statistic(values, vcov), ""
     if count >= fewest:
         stat, note = math.nan, f"{fewest} clusters can test at most {fewest - 1} restrictions."
@@ -78,11 +81,9 @@ def wald_test(result: Result, name: str, null: str, values: Floats, vcov: Floats
 
 def model_test(result: Result) -> Test:
     """Against the constant-only model; against zero, where the columns span no constant."""
-    kept = np.flatnonzero(result.kept)
-    values, vcov = result.basis_coef[kept], result.basis_vcov[np.ix_(kept, kept)]
-    if result.intercept:
-        values, vcov = values[1:], vcov[1:, 1:]
-    elif result.has_constant and not result.effects:
+    values, vcov = kept_from(result, int(result.intercept))
+    if result.has_constant and not result.intercept and not result.effects:
+        kept = np.flatnonzero(result.kept)
         # The null is that the coefficients are a multiple of the constant's own.
         constant = result.basis_constant[kept]
         pivot = int(np.argmax(constant**2 / result.basis_bread.diagonal()[kept]))

@@ -63,14 +63,13 @@ class LoadedTable(Table):
         super().__init__(self._load(self._needed))
         self._rows = len(next(iter(self.native.values()), ()))
         self.names = list(chunks.names)
-        self._labels = {name: name for name in self.names}
 
-    def column(self, name: str) -> Column:
-        if name in self and name not in self.native:
+    def _fetch(self, name: str) -> Column:
+        if name not in self.native and name in self:
             column = self._load([name, *self._needed] if self._where else [name])[name]
             self._chunks.check_order()
             self.native[name] = column
-        return super().column(name)
+        return super()._fetch(name)
 
     def _load(self, columns: Sequence[str]) -> dict[str, Column]:
         if self._where is None:

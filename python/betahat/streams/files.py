@@ -21,7 +21,7 @@ from betahat.files.cells import TurnedToText
 from betahat.files.file import File, PathLike
 from betahat.files.reading import read_whole
 from betahat.files.stream import Batch, Stream
-from betahat.progress import progress
+from betahat.progress import Progress
 from betahat.streams.chunks import T, Task, added, blaming
 
 CHUNK_VALUES = 1 << 23  # smaller batches are joined, since each chunk costs over a millisecond in Python
@@ -66,7 +66,7 @@ class FileChunks:
         # A chunk is no smaller than its result, or clearing and adding results would take most of the time.
         values = max(size, CHUNK_VALUES)
         workers = min(_core.thread_count(), max(WORKING_BYTES // (16 * values + 32 * size), 1))
-        with progress(1, label) as advance, self._pool(workers) as pool:
+        with Progress(1, label) as advance, self._pool(workers) as pool:
             self._filling = {}
             started = (pool.submit(_worked, task, piece).result for piece in self._pieces(columns, values))
             done, rows = 0.0, 0

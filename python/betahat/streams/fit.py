@@ -122,7 +122,7 @@ class Passes:
             estimate = _core.with_variance(shape, estimate, variance.number, stream=self._sweep, keys=self.keys)
         effects = [each.name for each in plan.effects]
         setting = Setting(
-            self.chunks.rows, variance.kind, list(variance.keys), effects, self.singletons, plan.probe.weighting
+            self.chunks.rows, variance.kind, plan.probe.weighting, "pandas", variance.keys, effects, self.singletons
         )
         rows = StreamedRows(self.chunks, plan, options, estimate, self.singletons)
         return read_estimate(estimate, model, setting), rows
@@ -243,7 +243,8 @@ class StreamedRows:
 
     def with_variance(self, variance: Variance) -> tuple[Result, Rows]:
         if not _is_summed(variance):
-            return self.resident().with_variance(variance)
+            rows = self.resident().varied(variance)
+            return rows.result(), rows
         check_applies(variance, False, self.options.freq is not None, len(self.plan.effects))
         passes = Passes(self.chunks, replace(self.plan, variance=variance, clusters=()), self.singletons)
         passes.recount(self.estimate.rows)
@@ -259,7 +260,8 @@ class StreamedRows:
         sample, model, _ = plan.laid_out(LoadedTable(self.chunks, plan.required))
         sample.settle(drop_singletons=False)
         sample.singletons = self.singletons
-        return ResidentRows(sample, model, self.estimate.moved_to(sample.design()))
+        keys = None if plan.variance is self.options.variance else sample.variance_keys(plan.variance)
+        return ResidentRows(sample, model, self.estimate.moved_to(sample.design()), keys)
 
     @property
     def _by_row(self) -> Callable[[Table], tuple[Floats, Floats]]:

@@ -16,7 +16,7 @@ from dask.dataframe.methods import concat
 from betahat.data.columns import Column, Mask, as_column
 from betahat.data.table import Table
 from betahat.errors import Error
-from betahat.progress import progress
+from betahat.progress import Progress
 from betahat.streams.chunks import T, Task, added, blaming
 
 _FAN_IN = 8  # results that one task adds up
@@ -104,7 +104,7 @@ class DaskChunks:
 
     def _compute(self, tasks: list[Any], label: str) -> list[Any]:
         # Dask's own schedulers report to the callback. A cluster shows its progress on its dashboard.
-        with progress(1, label) as advance, Callback(posttask=lambda key, result, graph, *_: advance(1 / len(graph))):
+        with Progress(1, label) as advance, Callback(posttask=lambda key, result, graph, *_: advance(1 / len(graph))):
             replies = dask.compute(*tasks)
         for reply in replies:
             for number, stamp in reply.stamps.items():

@@ -198,7 +198,7 @@ class Plan:
         if self.is_blank(table):
             return np.full(table.rows, np.nan), np.full(table.rows, np.nan)
         sample, model, _ = self.laid_out(table)
-        resid = _core.combine_rows(sample.design(), basis, residual[None], False)[0]
+        resid = _core.combine_rows(sample.design(), basis, residual[None])[0]
         return resid, model.y - resid
 
     def _cluster_keys(self, sample: Sample) -> list[Key]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from betahat.caching import cached_property
 from betahat.data.time import MAX_LAG
 from betahat.errors import Error, check_whole, listed
 
@@ -27,19 +28,20 @@ class Variance:
     lags: int = -1  # the default
     robust: bool = False  # asked for by that word, which in a panel model means clustered by entity
 
-    @property
+    @cached_property
     def number(self) -> int:
         return KINDS.index(self.kind)
 
 
-_BY_NAME = {name: Variance(KINDS[number], robust=name == "robust") for name, number in NAMED.items()}
+BY_NAME = {name: Variance(KINDS[number], robust=name == "robust") for name, number in NAMED.items()}
+IID = BY_NAME["iid"]
 
 
 def as_variance(vcov: Any) -> Variance:
     if isinstance(vcov, Variance):
         return vcov
     if isinstance(vcov, str) and vcov.lower() in NAMED:
-        return _BY_NAME[vcov.lower()]
+        return BY_NAME[vcov.lower()]
     raise Error(
         f"vcov={vcov!r} is not known. Use one of {listed(NAMED)}, or bh.cluster('firm'), bh.newey_west() or "
         "bh.driscoll_kraay()."

@@ -7,10 +7,10 @@ from betahat.data.columns import Mask
 from betahat.data.keys import Key, cross
 from betahat.data.time import TimeIndex
 from betahat.errors import Error
-from betahat.variance.choice import Variance
+from betahat.variance.choice import NAMED, Variance
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class VarianceKeys:
     variance: Variance
     time: TimeIndex
@@ -19,6 +19,8 @@ class VarianceKeys:
     @staticmethod
     def read(variance: Variance, time: TimeIndex, frequency: bool, effects: int) -> "VarianceKeys":
         check_applies(variance, time.has_time, frequency, effects)
+        if variance.kind in NAMED:
+            return VarianceKeys(variance, time, [])
         if variance.kind in ("newey_west", "driscoll_kraay"):
             return VarianceKeys(variance, time, time.keys)
         roles = ["cluster"] if len(variance.keys) == 1 else [f"cluster {j + 1}" for j in range(len(variance.keys))]
@@ -35,18 +37,19 @@ class VarianceKeys:
     def needs_used_rows(self) -> bool:
         return self.variance.kind == "newey_west" and self.time.has_entity and not self.time.has_time
 
-    def design_arguments(self, used: Mask | None) -> dict[str, Any]:
+    def design_arguments(self, used: Mask | None) -> tuple[Any, ...]:
+        """Those of `_core.Design` from `clusters` on."""
         kind, time = self.variance.kind, self.time
         if kind == "cluster":
-            return {"clusters": [key.view for key in crossings(self.keys)]}
+            return ([key.view for key in crossings(self.keys)],)
         if kind == "driscoll_kraay":
             time.check_periods()
-            return {"clusters": [time.periods.view], "period_times": time.periods.levels}
+            return [time.periods.view], time.periods.levels
         if kind != "newey_west":
-            return {}
+            return ()
         line, order = time.arrange(used)
         counts_periods = time.has_time and time.has_entity and self.variance.lags < 0
-        return {"times": line, "time_order": order, "clusters": [time.periods.view] if counts_periods else []}
+        return [time.periods.view] if counts_periods else [], None, line, order
 
 
 def crossings(keys: list[Key]) -> list[Key]:

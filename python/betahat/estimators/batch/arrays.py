@@ -19,7 +19,7 @@ from betahat.variance.choice import Variance
 _COPIED_ROWS = 1 << 18  # at a time, of a stack whose layout cannot be read in place
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ArrayBatch:
     stack: Stack
     names: list[str]

@@ -35,7 +35,7 @@ def prepare_batch(formula: Formula, source: Evaluator, options: Options, keys: l
     return sample, model
 
 
-@dataclass(frozen=True)
+@dataclass
 class Groups:
     stack: Stack
     key: Key  # its levels are the stack's entries
@@ -68,7 +68,8 @@ class Groups:
             sample = gather([coding.formula], source, self.options)
             sample.settle()
             sample.terms, (model,) = lay_out([coding], source)
-        result, member = fit_sample(sample, model)
+        (member,) = fit_sample(sample, [model])
+        result = member.conclude()
         lengths = self.stack.resid_length[group], self.stack.total_length[group]
         if not np.allclose((result.resid_length, result.total_length), lengths, 1e-8, 1e-8 * max(lengths)):
             raise Error(CHANGED)
@@ -76,6 +77,8 @@ class Groups:
 
 
 def group_key(table: Table, by: Any) -> Key:
+    if isinstance(by, str):
+        return table.key(by).compacted()
     is_names = isinstance(by, list | tuple) and len(by) <= 20 and all(isinstance(each, str) for each in by)
     if by is None or (is_names and not by):
         raise Error("by must name the column, or the columns, whose values make the groups.")

@@ -6,23 +6,21 @@ import numpy as np
 
 from betahat.data.table import Table
 from betahat.estimators.model import evaluator_for, gather, prepare
-from betahat.estimators.result import Result
-from betahat.estimators.rows import ResidentRows, conclude, run_kernel
+from betahat.estimators.rows import ResidentRows, fit_sample
 from betahat.estimators.sample import Options
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.parse import Formula
 
-Fitted = tuple[Result, ResidentRows]
 _MOST_SHARED = 150  # terms in one sweep; the cross-products between different models' columns are wasted
 
 
-def fit_many(formulas: Sequence[Formula], table: Table, options: Options) -> list[Fitted]:
+def fit_many(formulas: Sequence[Formula], table: Table, options: Options) -> list[ResidentRows]:
     source = evaluator_for(table, options)
-    fits: dict[int, Fitted] = {}
+    fits: dict[int, ResidentRows] = {}
     for places in _families(formulas):
         for together in _by_rows(places, formulas, source, options):
             sample, models = prepare([formulas[place] for place in together], source, options)
-            fits.update(zip(together, conclude(sample, models, run_kernel(sample, models))))
+            fits.update(zip(together, fit_sample(sample, models)))
     return [fits[place] for place in range(len(formulas))]
 
 

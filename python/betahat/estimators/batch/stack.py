@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,14 @@ from betahat.estimators.rows import CHANGED
 from betahat.estimators.sample import Sample, warn_of_infinity
 from betahat.formula.coding import Coding
 from betahat.formula.evaluate import Evaluator
-from betahat.progress import progress
+from betahat.progress import Progress
 from betahat.variance.choice import Variance
 
 # In the order of the kernel's Status.
 STATUSES = ("ok", "no usable rows", "too few rows", "one cluster", "effects did not converge", "collinear", "no time")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Stack:
     """An entry, or a row of k, for each regression."""
 
@@ -39,10 +40,13 @@ class Stack:
 
     @staticmethod
     def read(found: dict[str, Any]) -> "Stack":
-        return Stack(*(found[each.name] for each in fields(Stack)))
+        return Stack(*_STACKED(found))
 
 
-@dataclass(frozen=True)
+_STACKED = itemgetter(*(each.name for each in fields(Stack)))
+
+
+@dataclass(slots=True)
 class Loop:
     """One of the kernel's loops on its data. It runs again for residuals, which most callers never ask for."""
 
@@ -53,7 +57,7 @@ class Loop:
     steps: int  # of its progress
 
     def __call__(self, residuals: bool = False) -> dict[str, Any]:
-        with progress(self.steps, "Fitting") as advance:
+        with Progress(self.steps, "Fitting") as advance:
             kind, lags = self.variance.number, self.variance.lags
             return self.run(_core.Request(self.intercept, kind, lags, self.least_rows, residuals, advance))
 
@@ -74,10 +78,9 @@ def warn_once(found: dict[str, Any], names: list[str], count_infinite: Callable[
     """The warnings of all the regressions, summed up."""
     if found["saw_infinity"]:
         warn_of_infinity(count_infinite())
-    fitted = found["status"] == OK
-    omitted = np.isnan(found["coef"])
-    if np.count_nonzero(omitted) > len(names) * (len(fitted) - np.count_nonzero(fitted)):
-        counts = omitted[fitted].sum(axis=0)
+    if found["omitted"]:
+        fitted = found["status"] == OK
+        counts = np.isnan(found["coef"][fitted]).sum(axis=0)
         each = [f"'{name}' in {count:,}" for name, count in zip(names, counts) if count]
         more = f" and {len(each) - 8} more" if len(each) > 8 else ""
         total = counted(int(fitted.sum()), "fit")

@@ -18,7 +18,7 @@ from betahat.estimators.sample import Options
 from betahat.formula.parse import Formula
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Windows:
     stack: Stack
     keys: list[Key]  # the entity and the time, where given

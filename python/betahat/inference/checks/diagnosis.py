@@ -12,10 +12,10 @@ from betahat.errors import Error, listed
 from betahat.inference.checks import heteroskedasticity, serial, specification
 from betahat.inference.checks.collinearity import vif
 from betahat.inference.checks.influence import Influence
-from betahat.inference.checks.subject import IID, Subject
+from betahat.inference.checks.subject import Subject
 from betahat.inference.distributions import ratio
 from betahat.inference.hypothesis import Test
-from betahat.variance.choice import Variance
+from betahat.variance.choice import IID, Variance
 
 OK, ACT, ALLOWED, MINOR, SKIPPED = "ok", "act", "allowed for", "minor", "not checked"
 SIZE = 0.05
@@ -66,22 +66,22 @@ def _error_ratios(subject: Subject, variance: Variance, label: str) -> tuple[boo
     """Whether the slopes' errors under `variance` differ materially from the classical ones, and by how much."""
     result, sample = subject.result, subject.sample
     design = sample.design(variance=subject.variance_keys(variance))
-    facts = _core.with_variance(design, subject.rows.estimate, variance.number, variance.lags).describe()
-    if facts["status"]:
+    estimate = _core.with_variance(design, subject.rows.estimate, variance.number, variance.lags)
+    if estimate.status:
         raise Error(f"There are too few groups for {label.lower()} errors.")
-    classical = _core.with_variance(subject.design, subject.rows.estimate, IID.number).describe()["se"]
+    classical = _core.with_variance(subject.design, subject.rows.estimate, IID.number).se
     shown = np.flatnonzero(result.kept)[int(result.intercept and result.rank > 1) :]
     # A factor's dummies are mostly controls, and the robust error of a rare level says little.
     shown = np.array([j for j in shown if not result.names[j].endswith("]")] or shown, np.int64)
     if not len(shown):
         raise Error("The fit has no coefficients.")
-    ratios = ratio(facts["se"], classical)[shown]
+    ratios = ratio(estimate.se, classical)[shown]
     furthest = int(np.argmax(np.abs(ratios - 1)))
     low, high, name = f"{ratios.min():.2f}", f"{ratios.max():.2f}", result.names[shown[furthest]]
     extent, where = (low, "") if low == high else (f"{low} to {high}", f" (furthest for {name})")
     material = bool(abs(ratios[furthest] - 1) >= MATERIAL_ERROR_CHANGE)
     if variance.kind == "cluster":  # by chance alone, an error from G clusters is off by about 1 / sqrt(2G)
-        material = bool(ratios.max() - 1 >= max(MATERIAL_ERROR_CHANGE, 2.5 / np.sqrt(2 * min(facts["clusters"]))))
+        material = bool(ratios.max() - 1 >= max(MATERIAL_ERROR_CHANGE, 2.5 / np.sqrt(2 * min(estimate.clusters))))
     return material, f"{label} errors are {extent} times the classical ones{where}."
 
 

@@ -26,8 +26,7 @@ class Influence:
 
     def __init__(self, subject: Subject, coefficients: int = 0) -> None:
         self._hidden = max(coefficients - len(subject.result.names), 0)  # a panel's mean effect, which is absorbed
-        self._subject, self._errors, self.leverage = subject, subject.errors, subject.leverage
-        self.leverage.flags.writeable = False
+        self._subject, self._errors, self.leverage = subject, subject.errors, subject.leverage()
 
     @cached_property
     def _free(self) -> Floats:
@@ -70,7 +69,7 @@ class Influence:
     def dfbetas(self) -> Floats:
         """Each coefficient less its value without the row, in standard errors, as (rows, k)."""
         subject, result = self._subject, self._subject.result
-        subject.rows.design()  # refuses rows that have changed since
+        subject.rows.checked_design()  # refuses rows that have changed since
         moves = result.shares @ result.basis_bread
         spread = np.sqrt(np.einsum("ij,ij->i", moves, result.shares))
         values = subject.combine(moves / np.where(result.kept, spread, 1)[:, None])

@@ -8,9 +8,9 @@ import numpy as np
 from betahat import _core
 from betahat.data.columns import Floats
 from betahat.errors import Error, check_option, check_whole, counted, warn
-from betahat.inference.checks.subject import IID, Subject, trailing_test
+from betahat.inference.checks.subject import Subject, trailing_test
 from betahat.inference.hypothesis import Test
-from betahat.variance.choice import Variance
+from betahat.variance.choice import IID, Variance
 
 NULL = "the errors are not serially correlated"
 
@@ -32,14 +32,14 @@ def lagged(subject: Subject, name: str, values: Floats, lags: int, absent: float
     else:
         order = time.arrange()[1]
         rows = np.flatnonzero(subject.used) if order is None else order[subject.used[order]].astype(np.int64)
-        previous = np.full(subject.size + 1, -1)
+        previous = np.full(subject.size + 1, -1, np.int32)
         follows = True if time.entity is None else np.diff(time.entity.codes[rows]) == 0
         previous[rows[1:]] = np.where(follows, rows[:-1], -1)
         sources = [previous[:-1]]
         while len(sources) < lags:
             sources.append(previous.take(sources[-1]))
-    padded = np.append(np.where(subject.used, values, absent), absent)
-    return [padded.take(source) for source in sources]
+    known = values if subject.is_whole else np.where(subject.used, values, absent)
+    return [_core.take_rows(known, source, absent) for source in sources]
 
 
 def durbin_watson(subject: Subject) -> float:
@@ -48,7 +48,8 @@ def durbin_watson(subject: Subject) -> float:
         steps = subject.errors - lagged(subject, name, subject.errors, 1, np.nan)[0]
         steps = steps[~np.isnan(steps)]
     else:
-        steps = np.diff(subject.of_used(subject.errors))
+        errors = subject.of_used(subject.errors)
+        steps = errors[1:] - errors[:-1]
     if not len(steps):
         raise Error(f"{name} does not apply: no two rows of the fit are one step apart in time.")
     return float(np.einsum("i,i", steps, steps) / subject.result.df_resid)
@@ -106,8 +107,7 @@ def wooldridge(subject: Subject) -> Test:
     terms = [_core.Term(earlier), _core.Term(subject.resid - once + earlier / 2)]
     clustered = Variance("cluster")
     estimate = _core.fit(_core.Design(subject.size, terms, clusters=[entity.view]), [([1], 2)], clustered.number)[0]
-    facts = estimate.describe()
-    if estimate.status or not facts["se"][0] > 0:
+    if estimate.status or not estimate.se[0] > 0:
         raise Error(f"{name} needs at least two levels of '{entity.name}' with three periods in a row.")
-    stat = float(facts["coef"][0] / facts["se"][0]) ** 2
-    return Test("Wooldridge's test, on the residuals' differences", NULL, "F", stat, (1, int(facts["df"])))
+    stat = float(estimate.coef[0] / estimate.se[0]) ** 2
+    return Test("Wooldridge's test, on the residuals' differences", NULL, "F", stat, (1, int(estimate.df)))

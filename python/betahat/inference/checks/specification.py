@@ -1,18 +1,22 @@
 """Tests of the model's form, and of the errors' shape."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from betahat import _core
+from betahat.data.keys import Key
 from betahat.errors import Error, check_whole, listed
 from betahat.estimators.result import Result
 from betahat.inference.checks.pieces import Piece
-from betahat.inference.checks.subject import ABSORBED_ROUNDOFF, IID, Subject, trailing_test
+from betahat.inference.checks.subject import ABSORBED_ROUNDOFF, Subject, trailing_test
 from betahat.inference.distributions import ratio
 from betahat.inference.hypothesis import Test
+from betahat.variance.choice import IID
 
 MAX_POWER = 10
+_MOST_APART = 200_000  # rows; with more, the groups' sums of squares seldom differ enough from the pooled one
 
 
 def shape_of_errors(subject: Subject) -> tuple[float, float]:
@@ -66,19 +70,37 @@ def chow(subject: Subject, by: Any) -> Test:
             raise Error(f"With arrays there is no column '{by}'. Pass its values.")
         subject.rows.check_table()
     key = subject.complete(table.key_of(by, "by"))
-    present = np.flatnonzero(_core.present_levels(key.view, subject.used))
+    present = _core.present_levels(key.view, None if subject.is_whole else subject.used).nonzero()[0]
     if len(present) < 2:
         raise Error(f"'{key.name}' has only one group in the rows used, and Chow's test compares two or more.")
     name, constant = "Chow's test", bool(result.intercept or subject.sample.effects)
     columns = (result.rank + (constant and not result.intercept)) * len(present)
     subject.check_width(name, columns, f"'{key.name}' has {len(present):,} groups; use fewer.")
+    null = f"the coefficients are the same in all {len(present):,} groups of {key.name}"
+    if apart := _chow_by_separate_fits(subject, key):
+        return Test(name, null, "F", *apart)
     dummies = np.full(key.count + 1, -1, np.int32)
     dummies[present[1:]] = np.arange(len(present) - 1)
     groups = Piece(codes=dummies.take(key.codes), width=len(present) - 1)
     added = [groups.term()] * constant + [groups.times(each.tamed(subject.probe, constant)) for each in subject.pieces]
-    null = f"the coefficients are the same in all {len(present):,} groups of {key.name}"
     wider, count = subject.widened(name, added, subject.variance), sum(term.width for term in added)
     return trailing_test(wider, name, null, count, f"the model already differs freely by '{key.name}'.")
+
+
+def _chow_by_separate_fits(subject: Subject, key: Key) -> tuple[float, tuple[int, int]] | None:
+    """The classical F and its degrees of freedom from each group's own RSS, where that applies and keeps its digits."""
+    result = subject.result
+    is_alone = subject.design.variables == len(result.names) + 2 - result.intercept  # unlike one of ols_many's
+    if result.vcov_kind != "iid" or result.weighting or result.effects or not is_alone or result.n > _MOST_APART:
+        return None
+    subject.check_residuals()
+    found = _core.fit_groups(subject.design, key.view, _core.Request(result.intercept, IID.number, -1, 1, False, None))
+    df, left = sum(found["df_resid"].tolist()), math.hypot(*found["resid_length"].tolist()) / result.resid_length
+    # The difference of the sums keeps 11 digits or so if it is this much of y's own. A failed fit makes it NaN.
+    gain, least = 1 - left * left, 1e-5 * (result.total_length / result.resid_length) ** 2
+    if not (gain > least and left > 1e-6 and 0 < df < result.df_resid):
+        return None
+    return gain / (result.df_resid - df) / (left * left / df), (result.df_resid - df, df)
 
 
 def compare(restricted: Subject, full: Subject) -> Test:

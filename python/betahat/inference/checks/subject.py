@@ -15,28 +15,35 @@ from betahat.data.keys import Key
 from betahat.errors import Error
 from betahat.estimators.model import Model
 from betahat.estimators.outcome import Setting, read_estimate
-from betahat.estimators.result import Result
+from betahat.estimators.result import Result, root_mse
 from betahat.estimators.rows import ResidentRows, setting_of
+from betahat.estimators.sample import Sample
 from betahat.formula.evaluate import ROUNDOFF
 from betahat.inference.checks.pieces import Piece
 from betahat.inference.hypothesis import Test
-from betahat.inference.wald import wald_test
-from betahat.variance.choice import Variance
+from betahat.inference.wald import kept_from, wald_test
+from betahat.variance.choice import IID, Variance
 from betahat.variance.keys import VarianceKeys
 
 ABSORBED_ROUNDOFF = 1e-11  # of a column once the effects are taken out, which may be by iteration
-IID = Variance("iid")
 
 
 class Subject:
     """Arrays have a value for each input row, and NaN where the fit left the row out."""
 
-    def __init__(self, result: Result, rows: ResidentRows, variance: Variance | None) -> None:
-        self.result, self.rows, self.sample, self.model = result, rows, rows.sample, rows.model
-        self.variance = variance or self.sample.variance.variance
-        self.design = rows.design()
-        self.size = self.sample.table.rows
-        self.is_whole = rows.estimate.rows == self.size
+    def __init__(self, result: Result, rows: ResidentRows) -> None:
+        self.result, self.rows, self.variance, self.design = result, rows, rows.variance, rows.design
+        self.sigma = sigma = root_mse(result.resid_length, result.df_resid)
+        self._resid = rows.residuals(sigma if 0 < sigma < math.inf else 1.0)  # which also checks the rows
+        self.size, self.is_whole = len(self._resid), not result.n_dropped
+
+    @property
+    def sample(self) -> Sample:
+        return self.rows.sample
+
+    @property
+    def model(self) -> Model:
+        return self.rows.model
 
     @cached_property
     def used(self) -> Mask:
@@ -79,50 +86,43 @@ class Subject:
         """For each row of `coef`, that sum of the regressors in the basis. They are unweighted, and demeaned."""
         spread = np.zeros((len(coef), self.design.variables + 1))
         spread[:, self.model.regressors] = coef
-        return _core.combine_rows(self.design, self.rows.estimate.basis, spread, False)
+        return _core.combine_rows(self.design, self.rows.estimate.basis, spread)
 
-    @cached_property
-    def sigma(self) -> float:
-        """The root of RSS / (n - k), if the residuals are more than y's own rounding."""
-        result = self.result
-        if result.df_resid < 1:
+    def check_residuals(self) -> None:
+        """Refuse a fit whose residuals are no more than y's own rounding."""
+        if self.sigma > 4 * ROUNDOFF * self.rows.estimate.outcome_size:
+            return
+        if self.result.df_resid < 1:
             raise Error("The fit has as many coefficients as rows, which leaves no residuals to check.")
-        sigma = result.resid_length / math.sqrt(result.df_resid)
-        sizes = np.sort(np.abs(self.model.y[self.probe[:: len(self.probe) // 32 + 1]].astype(np.float64)))
-        if sigma <= 4 * ROUNDOFF * max(sizes[len(sizes) // 2], result.total_length / math.sqrt(result.n)):
-            raise Error(f"The fit of '{result.outcome}' is exact, which leaves only rounding error to check.")
-        return sigma
+        raise Error(f"The fit of '{self.result.outcome}' is exact, which leaves only rounding error to check.")
 
-    @cached_property
+    @property
     def resid(self) -> Floats:
         """Unweighted, over `sigma`, so that no power of them overflows."""
-        estimate = self.rows.estimate
-        coef = estimate.residual[None] / (estimate.outcome_scale * self.sigma)
-        resid: Floats = _core.combine_rows(self.design, estimate.basis, coef, False)[0]
-        return resid
+        self.check_residuals()
+        return self._resid
 
-    @cached_property
+    @property
     def errors(self) -> Floats:
         """The weighted regression's residuals, likewise."""
+        return self._weighted_errors if self.result.weighting else self.resid
+
+    @cached_property
+    def _weighted_errors(self) -> Floats:
         return self.rooted(self.resid)
 
     def fitted(self, shifted: bool) -> Floats:
         """Unweighted, without the effects, over `sigma`. If `shifted`, any constant may have been taken off."""
         result = self.result
+        self.check_residuals()
         if result.intercept and not shifted:
             return np.divide(self.model.y, self.sigma, dtype=np.float64) - self.resid
         fitted: Floats = self.combine(result.basis_coef[None] / (result.outcome_scale * self.sigma))[0]
         return fitted
 
-    @cached_property
     def leverage(self) -> Floats:
         """Of the demeaned regression; with frequencies, of one copy of the row."""
-        basis, columns = self.rows.estimate.basis, self.model.regressors
-        leverage = _core.quadratic_rows(self.design, basis, columns, self.result.basis_bread, False)
-        if self.weights is not None and not self.sample.frequency:
-            leverage *= self.weights
-        leverage[leverage > 1 - 1e-11] = 1  # it is good to about 12 digits
-        return leverage
+        return self.rows.estimate.leverage(self.design)
 
     @cached_property
     def pieces(self) -> list[Piece]:
@@ -197,11 +197,10 @@ class Subject:
 
 def trailing_test(result: Result, name: str, null: str, count: int, why_none: str) -> Test:
     """That the last `count` coefficients are zero, as the triangular basis's then are. Omitted ones do not count."""
-    tested = np.flatnonzero(result.kept)
-    tested = tested[tested >= len(result.names) - count]
-    if not len(tested):
+    first = len(result.names) - count
+    if not np.count_nonzero(result.kept[first:]):
         raise Error(f"{name} does not apply: {why_none}")
     if result.df_resid < 1:
         raise Error(f"{name} needs more rows: its regression leaves no degrees of freedom.")
-    test = wald_test(result, name, null, result.basis_coef[tested], result.basis_vcov[np.ix_(tested, tested)])
+    test = wald_test(result, name, null, *kept_from(result, first))
     return test if result.vcov_kind == "iid" else replace(test, name=f"{name}; variance {result.vcov_label}")

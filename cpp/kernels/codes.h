@@ -1,0 +1,48 @@
+// Whole numbers as codes.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/simd.h"
+
+namespace betahat {
+namespace {
+
+// Written without branches, so that the compiler makes vector loops of both.
+template <class T, class Read>
+BETAHAT_INLINE Offsets offsets_of(Read read, Index count, Index origin, Code* __restrict out) {
+  std::uint64_t unfit = 0;
+  for (Index i = 0; i < count; ++i) {
+    const T value = read(i);
+    if constexpr (std::is_floating_point_v<T>) {
+      // Adding 1.5 * 2^52 leaves a small whole number in the low bits.
+      const double from = static_cast<double>(origin), moved = (value - from) + 0x1.8p52;
+      const auto bits = __builtin_bit_cast(std::uint64_t, moved) - __builtin_bit_cast(std::uint64_t, 0x1.8p52);
+      const bool known = value == value;
+      unfit |= known & ((from + (moved - 0x1.8p52) != value) | ((bits + kFarthestOffset) >> 31 != 0));
+      out[i] = known ? static_cast<Code>(bits) : kNoOffset;
+    } else {
+      const auto wide = static_cast<std::uint64_t>(value), offset = wide - static_cast<std::uint64_t>(origin);
+      unfit |= (offset + kFarthestOffset) >> 31 | (std::is_unsigned_v<T> ? wide >> 63 : 0);
+      out[i] = static_cast<Code>(offset);
+    }
+  }
+  Code low = INT32_MAX, high = kNoOffset, lowest = 0;
+  for (Index i = 0; i < count; ++i) {
+    const Code known = out[i] == kNoOffset ? INT32_MAX : out[i];
+    low = known < low ? known : low, high = out[i] > high ? out[i] : high, lowest = out[i] < lowest ? out[i] : lowest;
+  }
+  return {low, high, lowest == kNoOffset, unfit == 0};
+}
+
+Offsets offsets(const Column& source, Index first, Index count, Index origin, Code* out) {
+  const Column column = source;
+  return visit(column.type, [&]<class T>(T) {
+    const T* values = reinterpret_cast<const T*>(column.data + first * column.stride);
+    if (column.stride == sizeof(T)) return offsets_of<T>([=](Index i) { return values[i]; }, count, origin, out);
+    return offsets_of<T>([=](Index i) { return element<T>(column, first + i); }, count, origin, out);
+  });
+}
+
+}  // namespace
+}  // namespace betahat

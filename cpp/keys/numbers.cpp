@@ -1,0 +1,135 @@
+#include <atomic>
+#include <cmath>
+#include <mutex>
+#include <numeric>
+
+#include "kernels/kernels.h"
+#include "keys/encode.h"
+#include "support/threads.h"
+
+namespace betahat {
+namespace {
+
+constexpr Index kBlock = 2048;  // rows whose codes stay in L1 from one loop to the next
+
+// From offsets between `low` and `high`, with kNoOffset for none, to the ranks of those that occur.
+void rank_offsets(Encoding& result, Index origin, Code low, Code high) {
+  const Index rows = result.codes.size();
+  const Row span = static_cast<Row>(Index{high} - low + 1);
+  const auto place = [=](Code offset) { return std::min(static_cast<Row>(offset) - static_cast<Row>(low), span); };
+  auto seen = Buffer<Flag>::zeros(span + 1);
+  const auto mark = [&](Index first, Index last) {
+    Flag* marks = seen.data();
+    for (const Code offset : std::span(result.codes.data() + first, last - first))
+      if (!__atomic_load_n(marks + place(offset), __ATOMIC_RELAXED))
+        __atomic_store_n(marks + place(offset), 1, __ATOMIC_RELAXED);
+  };
+  const Index head = std::min(rows, kBlock);  // years and industries have often all been seen by then
+  mark(0, head);
+  if (std::memchr(seen.data(), 0, span))
+    parallel_ranges(rows - head, kLightGrain, [&](Index first, Index last) { mark(head + first, head + last); });
+
+  result.levels = Buffer<Index>(std::count(seen.begin(), seen.end() - 1, 1));
+  Buffer<Code> rank(span + 1);
+  for (Index at = 0, level = 0; at < span; ++at) {
+    rank[at] = static_cast<Code>(level);
+    if (seen[at]) result.levels[level++] = origin + low + at;
+  }
+  rank[span] = -1;
+  const bool dense = result.levels.size() == span;
+  if (dense && low == 0 && !result.has_missing) return;
+  parallel_ranges(rows, kLightGrain, [&, codes = result.codes.data(), ranks = rank.data()](Index first, Index last) {
+    if (dense) return kernels().load_codes(codes, {first, last - first, nullptr}, low, -low, codes + first);
+    for (Index i = first; i < last; ++i) codes[i] = ranks[place(codes[i])];
+  });
+}
+
+// For pairs too sparse for a table.
+Encoding sort_pairs(const Key& left, const Key& right, Index rows) {
+  const Grouping groups = group_rows(left, rows);
+  // Within each level of the left key, its rows are sorted as (right + 1) * 2^32 + row.
+  Buffer<std::uint64_t> sorted(groups.starts[left.levels]);
+  const auto each_pair = [&](Index g, auto&& visit) {
+    std::uint64_t previous = 0;
+    for (Index at = groups.starts[g]; at < groups.starts[g + 1]; ++at)
+      if (const std::uint64_t level = sorted[at] >> 32)
+        visit(static_cast<Row>(sorted[at]), static_cast<Index>(level) - 1, std::exchange(previous, level) != level);
+  };
+  const Index grain = left.levels / (rows / kLightGrain + 1) + 1;
+  auto firsts = Buffer<Index>::zeros(left.levels + 1);
+  parallel_ranges(left.levels, grain, [&](Index first, Index last) {
+    for (Index at = groups.starts[first]; at < groups.starts[last]; ++at)
+      sorted[at] = static_cast<std::uint64_t>(right.codes[groups.row(at)] + 1) << 32 | groups.row(at);
+    for (Index g = first; g < last; ++g) {
+      std::sort(sorted.data() + groups.starts[g], sorted.data() + groups.starts[g + 1]);
+      each_pair(g, [&](Row, Index, bool fresh) { firsts[g + 1] += fresh; });
+    }
+  });
+  std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+
+  Encoding result{Buffer<Code>(rows), Buffer<Index>(firsts[left.levels])};
+  std::fill(result.codes.begin(), result.codes.end(), -1);
+  parallel_ranges(left.levels, grain, [&](Index first, Index last) {
+    for (Index g = first, code = firsts[first] - 1; g < last; ++g)
+      each_pair(g, [&](Row row, Index level, bool fresh) {
+        result.levels[code += fresh] = g * right.levels + level;
+        result.codes[row] = static_cast<Code>(code);
+      });
+  });
+  result.has_missing = std::find(result.codes.begin(), result.codes.end(), -1) != result.codes.end();
+  return result;
+}
+
+}  // namespace
+
+// The column is read once, so another thread that writes to it can spoil the codes but not their range.
+std::optional<Encoding> encode_whole(const Column& column, Index rows) {
+  Index known = 0;
+  while (known < rows && std::isnan(number(column, known))) ++known;
+  if (known == rows) return std::nullopt;
+  const auto origin = visit(column.type, [&]<class T>(T) -> std::optional<Index> {
+    const T value = element<T>(column, known);
+    if (!(std::fabs(static_cast<double>(value)) < 0x1p61)) return std::nullopt;
+    return static_cast<Index>(value);
+  });
+  if (!origin) return std::nullopt;
+
+  Encoding result{Buffer<Code>(rows), {}};
+  Offsets whole{0, 0, false, true};
+  std::mutex mutex;
+  parallel_ranges(rows, kLightGrain, [&](Index first, Index last) {
+    for (; first < last; first += kBlock) {
+      const Offsets part =
+          kernels().offsets(column, first, std::min(kBlock, last - first), *origin, &result.codes[first]);
+      const std::lock_guard lock(mutex);
+      whole = {std::min(whole.low, part.low), std::max(whole.high, part.high), whole.missing || part.missing,
+               whole.fit && part.fit};
+      if (!whole.fit) return;
+    }
+  });
+  if (!whole.fit || Index{whole.high} - whole.low >= 8 * rows + 65536) return std::nullopt;
+  result.has_missing = whole.missing;
+  rank_offsets(result, *origin, whole.low, whole.high);
+  return result;
+}
+
+Encoding encode_pairs(const Key& left, const Key& right, Index rows) {
+  const Index span = left.levels * right.levels;
+  if (span == 0 || span > std::min<Index>(8 * rows, kFarthestOffset)) return sort_pairs(left, right, rows);
+  Encoding result{Buffer<Code>(rows), {}};
+  std::atomic<bool> missing{false};
+  parallel_ranges(rows, kLightGrain, [&, out = result.codes.data()](Index first, Index last) {
+    const Code *a = left.codes, *b = right.codes, width = static_cast<Code>(right.levels);
+    Code signs = 0;
+    for (Index i = first; i < last; ++i) {
+      signs |= a[i] | b[i];
+      out[i] = (a[i] | b[i]) < 0 ? kNoOffset : a[i] * width + b[i];
+    }
+    if (signs < 0) missing = true;
+  });
+  result.has_missing = missing;
+  rank_offsets(result, 0, 0, static_cast<Code>(span - 1));
+  return result;
+}
+
+}  // namespace betahat

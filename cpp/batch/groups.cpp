@@ -22,7 +22,7 @@ void fit_in_order(const Design& design, Start&& start, Index first, Index last, 
     stack.progress += start(to) - start(from);
   };
   // A small table is cut finer, so that the threads end together.
-  const Index rows_per_task = std::clamp<Index>((start(last) - base) / 8, kRowsPerTask / 4, kRowsPerTask);
+  const Index rows_per_task = std::clamp<Index>((start(last) - base) / 4, kRowsPerTask / 4, kRowsPerTask);
   std::vector<std::pair<Index, Index>> ranges;
   for (Index g = first, from = first; g < last; ++g) {
     if (start(g + 1) - start(g) >= kThreadedRows) {

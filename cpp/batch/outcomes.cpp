@@ -193,11 +193,15 @@ void fit_outcomes(const Design& design, const Column& first, Index outcome_strid
                   Stack& stack) {
   const Outcomes outcomes{first, outcome_stride, count, design.rows};
   std::vector<Flag> doubtful(count, 1);
-  if (count <= std::max(kFewOutcomes, task.k())) {
+  const bool can_share = task.variance.kind <= Variance::kHc3;
+  // On a few rows, each model's own solution would take longer than the sweeps.
+  const bool is_short = can_share && design.rows < 64 * (count - 4);
+  if (count <= std::max(kFewOutcomes, task.k()) && !is_short) {
     if (count && !design.mask && fit_together(design, outcomes, task, stack)) return;
-  } else if (task.variance.kind <= Variance::kHc3) {
+  } else if (can_share) {
     fit_shared(design, outcomes, task, stack, doubtful);
   }
+  if (std::ranges::count(doubtful, 1) == 0) return;
   parallel_ranges(count, count <= kFewOutcomes ? 1 : kPad, [&](Index begin, Index end) {
     for (Index b = begin; b < end; ++b)
       if (doubtful[b]) fit_alone(design, outcomes, b, task, stack), ++stack.progress;

@@ -46,10 +46,12 @@ inline Column column_of(const py::array& array, Index rows) {
 inline Key key_of(const Array<Code>& codes, Index levels) {
   const Code* data = codes.data();
   require(levels >= 0 && levels <= kMaxRows && codes.size() <= kMaxRows, "too many levels or rows");
-  int outside = 0;
-  for (Index i = 0, rows = codes.size(); i < rows; ++i)
-    outside |= (data[i] < -1) | (data[i] >= static_cast<Code>(levels));
-  require(!outside, "a code lies outside its levels");
+  Row signs = 0;
+  for (Index i = 0, rows = codes.size(); i < rows; ++i) {
+    const Row place = static_cast<Row>(data[i]) + 1;
+    signs |= place | (static_cast<Row>(levels) - place);
+  }
+  require(signs <= INT32_MAX, "a code lies outside its levels");
   return {data, levels};
 }
 

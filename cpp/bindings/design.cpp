@@ -126,11 +126,6 @@ void bind_design(py::module_& module) {
       .def_property_readonly("variables", [](const HeldDesign& held) { return held.design.variables(); });
   py::class_<Basis, std::shared_ptr<Basis>>(module, "Basis").def(py::init(&make_basis));
 
-  module.def("column_term", [](const py::array& values, double roundoff) {
-    HeldTerm held{{}, values.size(), py::make_tuple(values, py::none(), py::none(), py::none())};
-    held.term.first = column_of(values, held.rows), held.term.roundoff = roundoff;
-    return held;
-  });
   module.def("stored_roundoff",
              [](const py::array& values) { return stored_roundoff(column_of(values, values.size()), values.size()); });
 

@@ -14,10 +14,12 @@ void bind_timeline(py::module_& module) {
         [&] { return place_in_time(entity ? entity->key : Key{}, periods.key, steps.data(), stride, rows); }));
   });
   module.def("least_step", [](const HeldDesign& line) {
+    require(line.design.times, "the line needs times");
     return without_gil([&] { return least_step(timeline_of(line), line.design.rows); });
   });
-  module.def("earlier_rows", [](const HeldDesign& line, Index steps) {
-    return to_array(without_gil([&] { return earlier_rows(timeline_of(line), line.design.rows, steps); }));
+  module.def("earlier_rows", [](const HeldDesign& line, Index back) {
+    require(line.design.times, "the line needs times");
+    return to_array(without_gil([&] { return earlier_rows(timeline_of(line), line.design.rows, back); }));
   });
   module.def("take_rows", [](const py::array& values, const Array<Code>& sources, double absent) {
     const Column column = column_of(values, values.size());

@@ -27,12 +27,13 @@ BETAHAT_INLINE Offsets offsets_of(Read read, Index count, Index origin, Code* __
       out[i] = static_cast<Code>(offset);
     }
   }
-  Code low = INT32_MAX, high = kNoOffset, lowest = 0;
+  Code below = INT32_MAX, high = kNoOffset, lowest = 0;
   for (Index i = 0; i < count; ++i) {
-    const Code known = out[i] == kNoOffset ? INT32_MAX : out[i];
-    low = known < low ? known : low, high = out[i] > high ? out[i] : high, lowest = out[i] < lowest ? out[i] : lowest;
+    const Code offset = out[i], before = static_cast<Code>(static_cast<Row>(offset) - 1);  // kNoOffset wraps round
+    below = before < below ? before : below, high = offset > high ? offset : high;
+    lowest = offset < lowest ? offset : lowest;
   }
-  return {low, high, lowest == kNoOffset, unfit == 0};
+  return {below + (below < INT32_MAX), high, lowest == kNoOffset, unfit == 0};
 }
 
 Offsets offsets(const Column& source, Index first, Index count, Index origin, Code* out) {

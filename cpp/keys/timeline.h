@@ -20,8 +20,8 @@ Buffer<Index> place_in_time(const Key& entity, const Key& periods, const Index* 
 // it is negative if the rows are out of order.
 Index least_step(Timeline line, Index rows);
 
-// For each row of a line that is in order, the row `steps` before it in time, or -1.
-Buffer<Code> earlier_rows(Timeline line, Index rows, Index steps);
+// For each row of a line that is in order, the row `back` steps before it in time, or -1.
+Buffer<Code> earlier_rows(Timeline line, Index rows, Index back);
 
 // out[i] = values[sources[i]], or `absent` where the source is -1.
 Buffer<double> take_rows(const Column& values, const Key& sources, Index rows, double absent);

@@ -127,7 +127,8 @@ void ExactGram::add_slice(const Design& design, const Basis& basis, const Layout
 void ExactGram::add(const Design& design) {
   const Basis basis = Basis::identity(variables());
   const Layout layout(design, basis);
-  const Index size = state_.sums.size(), count = part_count(design.rows * size / 8, size);
+  const Index size = state_.sums.size(), count = part_count(design.rows * size / 2, 4 * size);
+  if (count == 1) return add_slice(design, basis, layout, {0, design.rows});
   std::vector<ExactGram> parts(count, ExactGram(variables()));
   parallel_for(count, [&](Index part) {
     parts[part].add_slice(design, basis, layout, {design.rows * part / count, design.rows * (part + 1) / count});

@@ -64,13 +64,18 @@ bool is_grouped(const Key& key, Index rows) {
   return true;
 }
 
-bool is_ascending(const Key& key, Index rows) {
-  for (Index first = 1; first < rows; first += 4096) {
-    int falls = 0;
-    for (Index i = first, last = std::min(rows, first + 4096); i < last; ++i) falls |= key.codes[i] < key.codes[i - 1];
-    if (falls) return false;
+bool rises_within(const Code* codes, Index rows, Row bits) {
+  for (Index first = 1; first < rows; first += 2048) {
+    Row steps = 0;
+    for (Index i = first, last = std::min(rows, first + 2048); i < last; ++i)
+      steps |= static_cast<Row>(codes[i]) - static_cast<Row>(codes[i - 1]);
+    if (steps & ~bits) return false;
   }
-  return rows == 0 || key.codes[0] >= 0;
+  return true;
+}
+
+bool is_ascending(const Key& key, Index rows) {
+  return rises_within(key.codes, rows, INT32_MAX) && (rows == 0 || key.codes[0] >= 0);
 }
 
 Placement place_rows(const Key& key, Index rows) {

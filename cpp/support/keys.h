@@ -48,6 +48,9 @@ struct Placement {
 };
 Placement place_rows(const Key& key, Index rows);
 
+// Whether each step from one code to the next has no bits but these.
+bool rises_within(const Code* codes, Index rows, Row bits);
+
 // Whether the codes never fall, and none is missing.
 bool is_ascending(const Key& key, Index rows);
 

@@ -15,16 +15,17 @@ from betahat.api.state import check_version, is_of
 from betahat.data.columns import kind_of
 from betahat.data.keys import Key
 from betahat.errors import Error, check_option, counted, listed
-from betahat.estimators.arrays import array_model, check_names, numbered_names, prepare_arrays
+from betahat.estimators.arrays import ArrayDesign, array_model, check_names, numbered_names
 from betahat.estimators.outcome import Setting, read_estimate, warn_of_omitted
 from betahat.estimators.sample import Options, warn_of_infinity
-from betahat.variance.choice import KINDS, Variance
+from betahat.variance.choice import BY_NAME, KINDS, Variance
 
 VERSION = 1
+_NO_PLACES = np.empty(0, np.int64)
 _TWO_SWEEPS = "Write the rows to Parquet files and call bh.ols(formula, path), which reads them twice."
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Seen:
     """What the rows so far had in common, and their counts."""
 
@@ -44,24 +45,28 @@ class _Seen:
     def joined(self, other: "_Seen") -> "_Seen":
         if len(other.columns) != len(self.columns):
             raise Error(f"X has {counted(len(other.columns), 'column')}, but had {len(self.columns):,} before.")
-        if self.is_named and other.is_named and self.columns != other.columns:
+        differ = self.columns != other.columns
+        if differ and self.is_named and other.is_named:
             raise Error(
                 f"X has the columns {listed(other.columns)}, but had {listed(self.columns)} before. "
                 "Pass the same columns in the same order."
             )
         if bool(self.weighting) != bool(other.weighting):
             raise Error("Some rows came with weights and some without. Pass weights= every time, or never.")
-        if len({self.cluster_kind, other.cluster_kind} - {""}) > 1:
+        if self.cluster_kind and other.cluster_kind not in ("", self.cluster_kind):
             raise Error(
                 f"The cluster ids are of the kind '{other.cluster_kind}', but were '{self.cluster_kind}' before, "
                 "so they cannot be matched. Store them alike."
             )
-        return replace(
-            self,
-            columns=self.columns if self.is_named else other.columns,
-            cluster_kind=self.cluster_kind or other.cluster_kind,
-            rows=self.rows + other.rows,
-            infinite=dict(Counter(self.infinite) + Counter(other.infinite)),
+        return _Seen(
+            other.columns if differ and other.is_named else self.columns,
+            self.outcome,
+            self.library,
+            self.weighting,
+            self.cluster,
+            self.cluster_kind or other.cluster_kind,
+            self.rows + other.rows,
+            dict(Counter(self.infinite) + Counter(other.infinite)) if other.infinite else self.infinite,
         )
 
 
@@ -124,19 +129,19 @@ class Accumulator:
             raise Error("With vcov='cluster', pass each row's id to update() as cluster=.")
         if cluster is not None and self._kind != "cluster":
             raise Error(f"cluster= would be ignored with vcov='{self._kind}'. Use Accumulator(vcov='cluster').")
-        variance = Variance(self._kind, () if cluster is None else (cluster,))
-        sample, model = prepare_arrays(X, y, self._intercept, None, Options(variance, weights))
-        name, kind, ids = _ids(sample.variance.keys[0]) if variance.keys else ("", "", [])
-        weighting = sample.weights.label if sample.weights else ""
-        table = sample.table
-        seen = _Seen(model.names[self._intercept :], model.outcome, table.library, weighting, name, kind, table.rows)
-        design = sample.design(variance=sample.variance)
+        variance = BY_NAME[self._kind] if cluster is None else Variance("cluster", (cluster,))
+        given = ArrayDesign(X, y, self._intercept, Options(variance, weights))
+        name, kind, ids = ("", "", []) if cluster is None else _ids(given.sample.variance.keys[0])
+        weighting = given.sample.weights.label if weights is not None and given.sample.weights else ""
+        seen = _Seen(
+            given.names[self._intercept :], given.outcome, given.library, weighting, name, kind, given.rows, {}
+        )
         with self._lock:
             seen, sums, places = self._admit(seen, ids)
-            infinite = sums.update(design, places)
+            infinite = sums.update(given.design, places)
             self._seen, self._sums = seen, sums
             if infinite:
-                self._seen = seen.joined(replace(seen, rows=0, infinite=sample.count_infinite()))
+                self._seen = seen.joined(replace(seen, rows=0, infinite=given.sample.count_infinite()))
         return self
 
     def merge(self, other: "Accumulator") -> "Accumulator":
@@ -189,6 +194,8 @@ class Accumulator:
         """Refuse rows that do not go with the earlier ones, or else find their clusters' places."""
         seen = seen if self._seen is None else self._seen.joined(seen)
         sums = self._sums or self._new_sums(len(seen.columns))
+        if not ids:
+            return seen, sums, _NO_PLACES
         fresh = [each for each in ids if each not in self._places]
         count = len(self._places) + len(fresh)
         if count > sums.most_clusters:

@@ -125,8 +125,8 @@ def ols_batch(X: Any, Y: Any, *, intercept: bool = True, vcov: Any = "iid") -> F
         As for `ols_xy`. Cluster ids have shape (n,), or for a stack also (B, n).
     """
     batch = fit_batch(X, Y, bool(intercept), as_variance(vcov))
-    labels = np.arange(len(batch.stack.n)) if batch.labels is None else batch.labels
-    source = Source(lambda: {"outcome": labels}, batch.residuals, batch.y)
+    labels, count = batch.labels, len(batch.stack.n)
+    source = Source(lambda: {"outcome": np.arange(count) if labels is None else labels}, batch.residuals, batch.y)
     return Fits("Batch", batch.names, batch.library, batch.stack, source)
 
 
@@ -181,5 +181,5 @@ def fama_macbeth(
     """
     options = Options(as_variance("iid"), weights, None, entity, time)
     table, (parsed,) = open_table([formula], data, [options])
-    result, recipe = fit_fama_macbeth(parsed, table, lags, min_obs, options)
-    return Fit(result, None, recipe)
+    headline, result, recipe = fit_fama_macbeth(parsed, table, lags, min_obs, options)
+    return Fit._deferred(headline, result, None, recipe)

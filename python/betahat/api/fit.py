@@ -1,6 +1,7 @@
 """One fitted regression."""
 
 import math
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NoReturn
 
@@ -13,7 +14,7 @@ from betahat.data.columns import Floats, Mask
 from betahat.data.table import make_frame
 from betahat.errors import Error, suggestion
 from betahat.estimators.plain import ArrayRows
-from betahat.estimators.result import Recipe, Result
+from betahat.estimators.result import Headline, Recipe, Result
 from betahat.estimators.rows import ResidentRows, Rows
 from betahat.files.file import is_file
 from betahat.inference.distributions import interval, ratio, two_sided_p
@@ -54,7 +55,8 @@ class Fit:
     coef: Floats
     se: Floats
     _df: float
-    _kept_rows: Any  # `Rows`, or None
+    _make_result: Callable[[], Result]
+    _kept_rows: Rows | None
 
     def __init__(self, result: Result, rows: Rows | None = None, recipe: Recipe | None = None) -> None:
         state = self.__dict__
@@ -70,20 +72,27 @@ class Fit:
         headline = rows.estimate.headline()
         if headline is None:
             return Fit(rows.conclude() if is_new else rows.result(), rows)
+        return Fit._deferred(headline, rows.result, rows)
+
+    @staticmethod
+    def _deferred(
+        headline: Headline, result: Callable[[], Result], rows: Rows | None, recipe: Recipe | None = None
+    ) -> "Fit":
         fit = Fit.__new__(Fit)
         state = fit.__dict__
         state["coef"], state["se"], state["_df"] = headline
-        state["_kept_rows"] = rows
+        state["_make_result"], state["_kept_rows"] = result, rows
+        if recipe is not None:
+            state["_recipe"] = recipe
         return fit
 
     @cached_property
     def _result(self) -> Result:
-        result: Result = self._kept_rows.result()
-        return result
+        return self._make_result()
 
     @property
     def _rows(self) -> Rows:
-        rows: Rows | None = self._kept_rows
+        rows = self._kept_rows
         if rows is None:
             raise Error(
                 "This fit keeps no rows: it was unpickled, or made by an Accumulator or by fama_macbeth. "
@@ -223,7 +232,8 @@ class Fit:
 
     def with_vcov(self, vcov: Any) -> "Fit":
         """The same fit with another variance, without refitting. The key must be there in every row used."""
-        variance, rows = as_variance(vcov), self._kept_rows or self._rows
+        variance = as_variance(vcov)
+        rows: Any = self._rows
         if not isinstance(rows, ResidentRows):
             return Fit(*rows.with_variance(variance))
         return Fit._of(rows.varied(variance), is_new=False)

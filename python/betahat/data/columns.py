@@ -71,12 +71,13 @@ def from_arrow(values: Any) -> Column:
 
         values = pa.chunked_array([values])
     dtype = _ARROW_NUMBERS.get(str(values.type))
-    is_plain = dtype and values.num_chunks == 1 and not values.null_count and len(values)
-    return _arrow_view(values.chunk(0), dtype) if is_plain else values
+    if not dtype or values.num_chunks != 1 or values.null_count or not len(values):
+        return values
+    return values.to_numpy() if "pandas" in sys.modules else _arrow_view(values.chunk(0), dtype)
 
 
 def _arrow_view(chunk: Any, dtype: Any) -> NDArray[Any]:
-    """Arrow's own `to_numpy` imports pandas."""
+    """Arrow's own `to_numpy` is quicker, but imports pandas, which takes longer than the rest of a command."""
     view = np.frombuffer(chunk.buffers()[1], dtype, chunk.offset + len(chunk))
     return view[chunk.offset :]
 

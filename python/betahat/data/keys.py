@@ -22,6 +22,7 @@ class Key:
     levels: NDArray[Any]
     has_missing: bool
     parts: tuple["Key", ...] = ()  # of a crossed key; its levels then number the combinations
+    is_compact: bool = False  # whether each level is known to have a row
 
     @property
     def count(self) -> int:
@@ -50,7 +51,7 @@ class Key:
 
     def take(self, rows: NDArray[Any]) -> "Key":
         """Some of the rows, with the same levels."""
-        return replace(self, codes=self.codes.take(rows))
+        return replace(self, codes=self.codes.take(rows), is_compact=False)
 
     def check_complete(self, used: Mask, remedy: str) -> None:
         """Refuse a key that is missing in a row which a fit used."""
@@ -59,8 +60,7 @@ class Key:
 
     def compacted(self) -> "Key":
         """Without the declared levels that no row has."""
-        present = _core.present_levels(self.view, None)
-        if np.count_nonzero(present) == len(present):
+        if self.is_compact or (present := _core.present_levels(self.view, None)).all():
             return self
         rank = np.append(np.cumsum(present, dtype=np.int32) - 1, np.int32(-1))
         return replace(self, codes=rank.take(self.codes), levels=self.levels[present])
@@ -114,7 +114,7 @@ def cross(keys: Sequence[Key]) -> Key:
     """One key for the combinations of several, sorted by the first, then the second, and so on."""
     left = keys[0]
     for right in keys[1:]:
-        left = Key(f"{left.name}:{right.name}", *_core.encode_pairs(left.view, right.view), (left, right))
+        left = Key(f"{left.name}:{right.name}", *_core.encode_pairs(left.view, right.view), (left, right), True)
     return left
 
 
@@ -130,7 +130,7 @@ def _from_numpy(values: NDArray[Any], name: str) -> Key:
     if values.dtype.kind in "iub" or values.dtype in (np.float32, np.float64):
         whole = _core.encode_whole(values)
         if whole is not None:
-            return Key(name, whole[0], whole[1].astype(values.dtype, copy=False), whole[2])
+            return Key(name, whole[0], whole[1].astype(values.dtype, copy=False), whole[2], (), True)
     import pandas as pd
 
     try:
@@ -165,7 +165,7 @@ def _from_text(column: Any, name: str) -> Key:
     if stored == "string_view":
         column = column.cast(stored := "large_string")
     chunks = [(len(chunk), chunk.offset, *chunk.buffers()) for chunk in column.chunks if len(chunk)]
-    return Key(name, *_core.encode_text(chunks, stored == "large_string"))
+    return Key(name, *_core.encode_text(chunks, stored == "large_string"), (), True)
 
 
 def _sorted(levels: NDArray[Any], name: str) -> Key:

@@ -40,6 +40,18 @@ def as_numbers(column: Column, name: str) -> Numbers:
     return column.astype(np.float32 if column.dtype.kind == "f" and column.itemsize <= 4 else np.float64)
 
 
+def is_readable(array: Any) -> bool:
+    """Whether the kernel reads an array, of any shape, in place."""
+    return type(array) is np.ndarray and array.dtype in _IN_PLACE and array.flags.aligned
+
+
+def may_be_single(column: Column) -> bool:
+    """Whether its numbers may be float32, as far as its type tells without a conversion."""
+    if isinstance(column, np.ndarray):
+        return column.itemsize <= 4
+    return str(getattr(column, "type", "")) not in ("double", "int64")
+
+
 def as_floats(column: Column, name: str) -> Floats:
     """The column as float64, for arithmetic."""
     return as_numbers(column, name).astype(np.float64, copy=False)

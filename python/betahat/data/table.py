@@ -36,7 +36,7 @@ class Table:
         self.native: Any
         self._columns: dict[str, Column] = {}
         self._keys: dict[str, Key] = {}
-        self._format = _format_of(type(data))
+        self._format = _format_of(data.__class__)
         match self._format:
             case "mapping":
                 self.native = dict(data)
@@ -176,7 +176,7 @@ class Table:
 
 
 @lru_cache(maxsize=64)
-def _format_of(kind: type) -> str:
+def _format_of(kind: Any) -> str:
     frames = ("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")
     for module, name in frames:
         if is_subclass(kind, module, name):

@@ -63,8 +63,8 @@ class TimeIndex:
     @property
     def names(self) -> tuple[str | None, str | None]:
         """Of the entity and the time, where they were given by name."""
-        entity, time = (each if isinstance(each, str) else None for each in (self._entity, self._time))
-        return entity, time
+        entity, time = self._entity, self._time
+        return entity if isinstance(entity, str) else None, time if isinstance(time, str) else None
 
     @property
     def keys(self) -> list[Key]:
@@ -91,7 +91,7 @@ class TimeIndex:
         if np.count_nonzero(steps[1:] <= steps[:-1]):
             steps, rank = np.unique(steps, return_inverse=True)
             codes = np.append(rank, -1).astype(np.int32)[codes]
-        return Key(self.time.name, codes, steps - steps[:1], self.time.has_missing)
+        return Key(self.time.name, codes, steps - steps[:1], self.time.has_missing, (), self.time.is_compact)
 
     @cached_property
     def _steps(self) -> tuple[str, NDArray[np.int64]]:

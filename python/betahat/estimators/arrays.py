@@ -6,19 +6,27 @@ from typing import Any
 import numpy as np
 
 from betahat import _core
+from betahat.caching import cached_property
 from betahat.data.columns import Numbers, as_column, is_instance
-from betahat.data.numbers import as_numbers
+from betahat.data.numbers import as_numbers, is_readable
 from betahat.data.table import Table
 from betahat.data.time import TimeIndex
 from betahat.errors import Error, counted, listed
 from betahat.estimators.model import Model
 from betahat.estimators.sample import Options, Sample
 from betahat.formula.evaluate import Values
+from betahat.variance.choice import NAMED
 
 
 @lru_cache(maxsize=64)
 def numbered_names(count: int) -> list[str]:
     return [f"x{j + 1}" for j in range(count)]
+
+
+@lru_cache(maxsize=64)
+def numbered_model(count: int, intercept: bool) -> tuple[list[str], list[int]]:
+    """The names and the variables of a model on an array's columns."""
+    return ["Intercept"] * intercept + numbered_names(count), list(range(not intercept, count + 1))
 
 
 def matrix_columns(table: Table, X: Any, names: Any) -> tuple[list[str], list[Numbers]]:
@@ -39,7 +47,9 @@ def matrix_columns(table: Table, X: Any, names: Any) -> tuple[list[str], list[Nu
         if array.ndim != 2:
             raise Error(f"X has shape {array.shape}; it must be (rows, regressors).")
         given, rows = numbered_names(min(array.shape[1], _core.MAX_COLUMNS)), len(array)
-        columns = [as_numbers(as_column(column, name), name) for name, column in zip(given, array.T)]
+        columns = list(array.T[: len(given)])
+        if not is_readable(array):
+            columns = [as_numbers(as_column(column, name), name) for name, column in zip(given, columns)]
     table.check_length(rows, "X")
     if len(columns) >= _core.MAX_COLUMNS:
         raise Error(f"X has {_core.MAX_COLUMNS:,} columns or more, which is past the limit. Is it transposed?")
@@ -47,6 +57,8 @@ def matrix_columns(table: Table, X: Any, names: Any) -> tuple[list[str], list[Nu
 
 
 def as_matrix(values: Any, name: str) -> Any:
+    if type(values) is np.ndarray:
+        return values
     if hasattr(values, "toarray"):
         raise Error(f"{name} is a sparse matrix. Pass {name}.toarray(), or use C() in a formula for dummies.")
     try:
@@ -90,3 +102,27 @@ def prepare_arrays(
     sample = Sample(TimeIndex(table, None, None), options, values, [], [], {})
     sample.terms = [Values.stored(each).term() for each in columns]
     return sample, model
+
+
+class ArrayDesign:
+    """X and y for the kernel. For plain arrays with no keys or weights, their sample waits until it is needed."""
+
+    def __init__(self, X: Any, y: Any, intercept: bool, options: Options, outcome: str = "y") -> None:
+        self._given = X, y, intercept, None, options, outcome
+        is_bare = type(X) is np.ndarray and options.weights is None and options.variance.kind in NAMED
+        design = _core.array_design(X, y, None) if is_bare else None
+        if design is None:
+            sample, model = self._prepared
+            self.design, self.names, self.outcome = sample.design(variance=sample.variance), model.names, model.outcome
+            self.rows, self.library = sample.table.rows, sample.table.library
+        else:
+            self.design, self.names, self.outcome = design, numbered_model(X.shape[1], intercept)[0], outcome
+            self.rows, self.library = len(y), "pandas"
+
+    @cached_property
+    def _prepared(self) -> tuple[Sample, Model]:
+        return prepare_arrays(*self._given)
+
+    @property
+    def sample(self) -> Sample:
+        return self._prepared[0]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from betahat import _core
 from betahat.data.columns import Numbers
 from betahat.data.keys import Key, cross
 from betahat.data.table import Table
@@ -12,7 +11,7 @@ from betahat.data.time import TimeIndex
 from betahat.errors import Error
 from betahat.estimators.sample import Options, Sample
 from betahat.formula.coding import Coding, coding_of
-from betahat.formula.evaluate import Evaluator
+from betahat.formula.evaluate import Columns, Evaluator
 from betahat.formula.expressions import Expression
 from betahat.formula.parse import Formula, Term
 
@@ -82,9 +81,9 @@ def prepare(
     return sample, models
 
 
-def lay_out(codings: Sequence[Coding], source: Evaluator) -> tuple[list[_core.Term], list[Model]]:
+def lay_out(codings: Sequence[Coding], source: Evaluator) -> tuple[list[Columns], list[Model]]:
     """The codings' blocks on one table, each once, and then their outcomes."""
-    terms: list[_core.Term] = []
+    terms: list[Columns] = []
     places: dict[Any, range] = {}
     end = 1
     regressors: list[list[int]] = []

@@ -1,13 +1,12 @@
 """Fits on plain arrays of numbers, which the kernel reads with no `Sample`. One is made if something needs it."""
 
-from functools import lru_cache
 from typing import Any
 
 from betahat import _core
 from betahat.caching import cached_property
 from betahat.data.table import Table
 from betahat.errors import Error
-from betahat.estimators.arrays import numbered_names, prepare_arrays
+from betahat.estimators.arrays import numbered_model, prepare_arrays
 from betahat.estimators.model import Model, evaluator_for, prepare
 from betahat.estimators.outcome import Setting
 from betahat.estimators.result import Result
@@ -49,7 +48,7 @@ class ArrayRows(PlainRows):
     @cached_property
     def model(self) -> Model:  # type: ignore[override]
         count = self.estimate.k - self.origin
-        names, regressors = _numbered(count, self.origin)
+        names, regressors = numbered_model(count, self.origin)
         return Model(names, "y", regressors, count + 1, self.y)
 
     @cached_property
@@ -67,7 +66,7 @@ class ColumnRows(PlainRows):
     @cached_property
     def model(self) -> Model:  # type: ignore[override]
         coding, count = coding_of(formula := self.origin[0]), len(self.arrays[0])
-        regressors = _numbered(count, formula.intercept)[1]
+        regressors = numbered_model(count, formula.intercept)[1]
         return Model(coding.names, formula.outcome.label, regressors, count + 1, self.y, coding)
 
     @cached_property
@@ -80,12 +79,6 @@ class ColumnRows(PlainRows):
         _, table, weights = self.origin
         weighting = "" if weights is None else weights_label(table.named(weights, "weights")[1])
         return Setting(len(self.y), self.variance.kind, weighting, table.library)
-
-
-@lru_cache(maxsize=64)
-def _numbered(count: int, intercept: bool) -> tuple[list[str], list[int]]:
-    """The names and the variables of a model on an array's columns."""
-    return ["Intercept"] * intercept + numbered_names(count), list(range(not intercept, count + 1))
 
 
 def fit_columns(formula: Formula, table: Table, options: Options) -> ColumnRows | None:

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from betahat.data.columns import Floats, Mask
 
+Headline: TypeAlias = tuple[Floats, Floats, float]  # the coefficients, their errors, and t's degrees of freedom
 PANEL_MODELS = ("fe", "re", "between", "pooled")
 
 
@@ -157,7 +158,7 @@ class Result:
         return "classical" if self.vcov_kind == "iid" else f"robust ({self.vcov_kind.upper()})"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Recipe:
     """What `predict` needs to build a fit's columns on new data. Plain values too."""
 

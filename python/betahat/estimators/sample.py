@@ -14,7 +14,7 @@ from betahat.data.numbers import as_numbers
 from betahat.data.table import Table
 from betahat.data.time import TimeIndex
 from betahat.errors import Error, counted, listed, warn, warn_of_undefined
-from betahat.formula.evaluate import Evaluator
+from betahat.formula.evaluate import Columns, Evaluator
 from betahat.formula.expressions import Expression
 from betahat.variance.choice import Variance
 from betahat.variance.keys import VarianceKeys
@@ -99,7 +99,7 @@ class Sample:
         self.frequency = options.freq is not None
         self.variance = self.variance_keys(options.variance)
         self.keys = [*factors.values(), *keys, *effects, *self.variance.keys]
-        self.terms: list[_core.Term] = []
+        self.terms: list[Columns] = []
         self.singletons = 0
         self.mask: Mask | None = None  # rows that may be used; the kernel drops those with missing values
         for key in self.keys:
@@ -132,14 +132,14 @@ class Sample:
 
     def design(
         self,
-        terms: list[Any] | None = None,
+        terms: Sequence[Columns] | None = None,
         variance: VarianceKeys | None = None,
         absorbing: bool = True,
     ) -> _core.Design:
         extra = () if variance is None else variance.design_arguments(self.used if variance.needs_used_rows else None)
         return _core.Design(
             self.table.rows,
-            self.terms if terms is None else terms,
+            self.terms if terms is None else list(terms),
             self.weights.values if self.weights else None,
             self.frequency,
             self.mask,

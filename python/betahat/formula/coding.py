@@ -1,7 +1,6 @@
 """Which columns a formula's terms become: formulaic's treatment coding, without its dense matrix."""
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from betahat import _core
 from betahat.data.keys import Key, level_label
 from betahat.errors import Error, listed
-from betahat.formula.evaluate import Evaluator, apply
+from betahat.formula.evaluate import ROUNDOFF, Columns, Evaluator, apply
 from betahat.formula.expressions import Expression
 from betahat.formula.parse import Formula, Term
 
@@ -40,7 +39,9 @@ class Coding:
         self.widths = widths = [self.width(block) for block in self.blocks]
         if sum(widths) + formula.intercept > _core.MAX_COLUMNS:
             raise Error(self._too_wide(sum(widths), self.blocks[widths.index(max(widths))]))
-        self.names = ["Intercept"] * formula.intercept + [name for block in self.blocks for name in self._names(block)]
+        self.names = ["Intercept"] * formula.intercept
+        for block in self.blocks:
+            self.names += self._names(block)
 
     @property
     def levels_by_label(self) -> dict[str, NDArray[Any]]:
@@ -48,9 +49,11 @@ class Coding:
         return {each.label: self.levels[each] for each in self.bases}
 
     def width(self, block: Block) -> int:
-        if self.bases.keys().isdisjoint(block.term):
-            return 1
-        return math.prod(len(self.levels[each]) - (each in block.reduced) for each in block.term if each in self.bases)
+        width = 1
+        for each in block.term:
+            if each in self.bases:
+                width *= len(self.levels[each]) - (each in block.reduced)
+        return width
 
     def _too_wide(self, count: int, widest: Block) -> str:
         factors = [each for each in widest.term if each in self.bases]
@@ -60,43 +63,49 @@ class Coding:
         return f"The formula makes {count:,} columns; the limit is {_core.MAX_COLUMNS:,}.{remedy}"
 
     def _names(self, block: Block) -> list[str]:
-        if self.bases.keys().isdisjoint(block.term):
-            return [":".join([each.label for each in block.term])]
+        names: list[str] = []
+        for place, each in enumerate(block.term):
+            own = self._dummy_names(each, each in block.reduced) if each in self.bases else [each.label]
+            names = [f"{a}:{b}" for b in own for a in names] if place else own  # the first factor varies fastest
+        return names
 
-        def names(each: Expression) -> list[str]:
-            if each not in self.bases:
-                return [each.label]
-            skipped, mark = (self.bases[each], "T.") if each in block.reduced else (-1, "")
-            levels, start = self.levels[each], f"{each.label}[{mark}"
-            labels = levels.tolist() if levels.dtype.kind in "iub" else map(level_label, levels)
-            return [f"{start}{label}]" for place, label in enumerate(labels) if place != skipped]
+    def _dummy_names(self, factor: Expression, reduced: bool) -> list[str]:
+        levels, start = self.levels[factor], factor.label + ("[T." if reduced else "[")
+        names = [
+            f"{start}{each}]" for each in (levels.tolist() if levels.dtype.kind in "iub" else map(level_label, levels))
+        ]
+        if reduced:
+            del names[self.bases[factor]]
+        return names
 
-        # The first factor varies fastest.
-        return reduce(lambda left, right: [f"{a}:{b}" for b in right for a in left], map(names, block.term))
-
-    def term(self, block: Block, source: Evaluator) -> _core.Term:
+    def term(self, block: Block, source: Evaluator) -> Columns:
         """The block on one table's rows. A row with a missing or unseen level gets no dummy: mask it."""
         if len(block.term) == 1 and block.term[0] not in self.bases:
             return source.values(block.term[0]).term()
-        values = [source.values(each) for each in block.term if each not in self.bases]
-        roundoff = sum(each.roundoff for each in values) or 2.0**-53
-        numbers = [each.numbers for each in values]
+        numbers, factors, roundoff = [], [], 0.0
+        for each in block.term:
+            if each in self.bases:
+                factors.append(each)
+            else:
+                values = source.values(each)
+                numbers.append(values.numbers)
+                roundoff += values.roundoff
+        roundoff = roundoff or ROUNDOFF
         if len(numbers) > 2:
             numbers = [
                 reduce(lambda a, b: apply(np.multiply, a, b), numbers[1:-1], numbers[0] * np.float64(1)),
                 numbers[-1],
             ]
         first, second = [*numbers, None, None][:2]
-        factors = [each for each in block.term if each in self.bases]
         if not factors:
             return _core.Term(first, second, (0.0, 0.0), None, None, 1, roundoff)
-        keys = [source.key(each) for each in factors]
-        dummies = [self._dummies(each, key, each in block.reduced) for each, key in zip(factors, keys)]
         width = self.width(block)
-        if len(factors) == 1:
-            return _core.Term(first, second, (0.0, 0.0), keys[0].view, dummies[0], width, roundoff)
-        cells, stride = np.zeros(source.table.rows, np.int32), 1
-        for each, key, dummy in zip(factors, keys, dummies):
+        cells, stride = np.zeros(source.table.rows if len(factors) > 1 else 0, np.int32), 1
+        for each in factors:
+            key = source.key(each)
+            dummy = self._dummies(each, key, each in block.reduced)
+            if len(factors) == 1:
+                return _core.Term(first, second, (0.0, 0.0), key.view, dummy, width, roundoff)
             offsets = np.where(dummy < 0, -width - 1, dummy * stride)
             cells += np.append(offsets, -width - 1).astype(np.int32).take(key.codes)
             stride *= len(self.levels[each]) - (each in block.reduced)
@@ -104,14 +113,12 @@ class Coding:
         return _core.Term(first, second, (0.0, 0.0), cell_key, np.arange(width, dtype=np.int32), width, roundoff)
 
     def _dummies(self, factor: Expression, key: Key, reduced: bool) -> NDArray[np.int32]:
-        places, base = key.places_in(self.levels[factor]), self.bases[factor]
-        if not reduced:
-            return places
-        dummies = np.arange(-1, len(self.levels[factor]), dtype=np.int32)  # by place; the last is for place -1
-        if base:
-            dummies[:base] += 1
-        dummies[base] = dummies[-1] = -1
-        return dummies[places]
+        """For each of the key's levels, its dummy or -1."""
+        levels, base = self.levels[factor], self.bases[factor]
+        if reduced and not base and levels is key.levels:
+            return np.arange(-1, len(levels) - 1, dtype=np.int32)
+        places = key.places_in(levels)
+        return np.where(places == base, -1, places - (places > base)).astype(np.int32) if reduced else places
 
 
 def coding_of(formula: Formula, levels: Levels | None = None) -> Coding:

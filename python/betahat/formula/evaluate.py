@@ -1,20 +1,21 @@
 """Expressions on a table's columns, as numbers or as keys."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from betahat import _core
 from betahat.data.columns import Floats, Numbers, kind_of
 from betahat.data.keys import Key, encode
-from betahat.data.numbers import least_like_a_number, reads_as_number
+from betahat.data.numbers import least_like_a_number, may_be_single, reads_as_number
 from betahat.data.table import Table
 from betahat.data.time import TimeIndex
 from betahat.errors import Error, listed
 from betahat.formula.expressions import Expression, Node
 
 ROUNDOFF = 2.0**-53
+Columns: TypeAlias = _core.Term | Numbers  # a term of a design; an array alone is one column, with float64's roundoff
 _LEVELLED = ("text", "category")
 # An infinite or NaN operand makes these infinite or NaN, so they need not look for one.
 _PROPAGATING = {
@@ -42,8 +43,8 @@ class Values:
     def stored(numbers: Numbers) -> "Values":
         return Values(numbers, _core.stored_roundoff(numbers) if numbers.itemsize == 4 else ROUNDOFF)
 
-    def term(self) -> _core.Term:
-        return _core.column_term(self.numbers, self.roundoff)
+    def term(self) -> Columns:
+        return self.numbers if self.roundoff == ROUNDOFF else _core.Term(self.numbers, roundoff=self.roundoff)
 
 
 class Evaluator:
@@ -90,7 +91,8 @@ class Evaluator:
             else:
                 values = Values(self._numbers(node))
                 for name in expression.rounded_columns:
-                    values.roundoff = max(values.roundoff, Values.stored(self.table.numbers(name)).roundoff)
+                    if may_be_single(self.table.column(name)):
+                        values.roundoff = max(values.roundoff, Values.stored(self.table.numbers(name)).roundoff)
             self._values[expression] = values
         return values
 
@@ -161,7 +163,7 @@ class Evaluator:
 
     def _kind(self, node: Node) -> str:
         """Of the column, if the node is one or a lag of one."""
-        source = _unlagged(node)
+        source = _unlagged(node) if node.kind == "lag" else node
         return kind_of(self.table.column(source.value)) if source.kind == "column" else ""
 
     def _holds_text(self, node: Node) -> bool:

@@ -16,7 +16,7 @@ from betahat.estimators.arrays import matrix_columns, numbered_names
 from betahat.estimators.result import Recipe, Result
 from betahat.estimators.sample import Sample
 from betahat.formula.coding import coding_of
-from betahat.formula.evaluate import Evaluator
+from betahat.formula.evaluate import Columns, Evaluator
 from betahat.formula.parse import Formula, parse
 from betahat.inference.distributions import check_probability, t_quantile
 
@@ -109,7 +109,7 @@ class _NewRows:
         else:
             self.terms, self.rows = self._array_terms(result.names[result.intercept :], data)
 
-    def _formula_terms(self, recipe: Recipe) -> list[_core.Term]:
+    def _formula_terms(self, recipe: Recipe) -> list[Columns]:
         levels = {each: recipe.levels[each.label] for each in self.formula.regressors if each.label in recipe.levels}
         for each in self.formula.regressors:
             if each in levels:
@@ -122,7 +122,7 @@ class _NewRows:
         coding = coding_of(self.formula, levels)
         return [coding.term(block, self.source) for block in coding.blocks]
 
-    def _array_terms(self, names: list[str], data: Any) -> tuple[list[Any], int]:
+    def _array_terms(self, names: list[str], data: Any) -> tuple[list[Columns], int]:
         unnamed = names == numbered_names(len(names))
         table = Table(data) if isinstance(data, dict) or hasattr(data, "columns") else None
         if table is not None and not (unnamed and not set(names) & set(table.names)):
@@ -136,7 +136,7 @@ class _NewRows:
                 " Pass X as (rows, regressors), with no column of ones; a single row is [[a, b]]."
             )
         self.numbers = dict(zip(names, columns))
-        return columns, table.rows
+        return list(columns), table.rows
 
     def warn_of_infinity(self) -> None:
         for label, numbers in self.numbers.items():

@@ -7,15 +7,16 @@ import numpy as np
 
 from betahat import _core
 from betahat.data.columns import Floats, Numbers, as_column
-from betahat.data.numbers import as_numbers
+from betahat.data.numbers import as_numbers, is_readable
 from betahat.data.table import Table
 from betahat.errors import Error
-from betahat.estimators.arrays import as_matrix, prepare_arrays
+from betahat.estimators.arrays import ArrayDesign, as_matrix
 from betahat.estimators.batch.stack import Loop, Stack, warn_once
 from betahat.estimators.rows import CHANGED
 from betahat.estimators.sample import Options
 from betahat.variance.choice import Variance
 
+_ZERO = bytes(8)
 _COPIED_ROWS = 1 << 18  # at a time, of a stack whose layout cannot be read in place
 
 
@@ -37,11 +38,9 @@ def fit_batch(X: Any, Y: Any, intercept: bool, variance: Variance) -> ArrayBatch
 
 def _readable(values: Any, name: str) -> Numbers:
     """An array of any shape as the kernel reads it."""
-    array = as_matrix(values, name)
-    if type(array) is np.ndarray and array.ndim:
-        corner = array[(0,) * (array.ndim - 1)] if array.size else None
-        if corner is not None and array.flags.aligned and as_numbers(corner, name) is corner:
-            return array
+    array: Numbers = as_matrix(values, name)
+    if is_readable(array):
+        return array
     return as_numbers(as_column(array.ravel(), name), name).reshape(array.shape)
 
 
@@ -59,23 +58,23 @@ def _fit_outcomes(X: Any, Y: Any, intercept: bool, variance: Variance) -> ArrayB
     outcomes = Y[:, None] if Y.ndim == 1 else Y
     if outcomes.ndim != 2:
         raise Error(f"Y has shape {Y.shape}. With X of shape (n, p), Y must be (n, B); with (B, n, p), (B, n).")
-    blank = np.broadcast_to(0.0, len(outcomes))
-    sample, model = prepare_arrays(X, blank, intercept, None, Options(variance), outcome="Y")
+    blank = np.ndarray(len(outcomes), np.float64, _ZERO, 0, 0)  # stands for each outcome in turn
+    given = ArrayDesign(X, blank, intercept, Options(variance), "Y")
     if outer is not None and outer.index is not None:
-        sample.table.check_index(outer.index, "Y")
+        given.sample.table.check_index(outer.index, "Y")
     if not len(outcomes):
-        raise Error(sample.why_no_rows())
-    design = sample.design(variance=sample.variance)
+        raise Error(given.sample.why_no_rows())
     loop = Loop(
-        lambda request: _core.fit_outcomes(design, outcomes, request), intercept, variance, 1, outcomes.shape[1]
+        lambda request: _core.fit_outcomes(given.design, outcomes, request), intercept, variance, 1, outcomes.shape[1]
     )
     found = loop()
-    warn_once(found, model.names, lambda: sample.count_infinite() | _count_infinite(Y=Y))
+    warn_once(found, given.names, lambda: given.sample.count_infinite() | _count_infinite(Y=Y))
     stack = Stack.read(found)
 
     def residuals() -> Floats:
         if not np.array_equal(loop()["coef"], stack.coef, equal_nan=True):
             raise Error(CHANGED)
+        sample = given.sample
         used, coef = sample.used, np.nan_to_num(stack.coef[:, intercept:])
         columns = np.array([*sample.values.values()][:-1], np.float64).reshape(-1, len(outcomes))
         # About the centre, so that a far origin cancels once for each outcome and not in each row.
@@ -87,7 +86,16 @@ def _fit_outcomes(X: Any, Y: Any, intercept: bool, variance: Variance) -> ArrayB
             resid -= np.nansum(resid, axis=0) / np.maximum(stack.n, 1)
         return resid.reshape(Y.shape)
 
-    return ArrayBatch(stack, model.names, labels, (outer or sample.table).library, Y, residuals)
+    return ArrayBatch(stack, given.names, labels, (outer or given).library, Y, residuals)
+
+
+def _ids_by_row(key: Any, shape: tuple[int, ...]) -> Any:
+    if isinstance(key, str):
+        return key  # refused later, with the reason
+    ids = as_matrix(key, "cluster")
+    if ids.shape not in (shape[1:], shape):
+        raise Error(f"The cluster ids have shape {ids.shape}; they must have shape {shape[1:]} or {shape}.")
+    return np.broadcast_to(ids, shape, subok=True)
 
 
 def _fit_stack(X: Numbers, Y: Numbers, intercept: bool, variance: Variance) -> ArrayBatch:
@@ -96,30 +104,23 @@ def _fit_stack(X: Numbers, Y: Numbers, intercept: bool, variance: Variance) -> A
     count, rows, _ = X.shape
     if not count or not rows:
         raise Error(f"X has shape {X.shape}, so there are no rows to fit.")
-    keys = [as_matrix(key, "cluster") if not isinstance(key, str) else key for key in variance.keys]
-    for key in keys:
-        if not isinstance(key, str) and key.shape not in ((rows,), Y.shape):
-            raise Error(f"The cluster ids have shape {key.shape}; they must have shape {(rows,)} or {Y.shape}.")
-    in_place = all(each.strides[0] == rows * each.strides[1] for each in (X, Y)) and not keys
+    keys = [_ids_by_row(key, Y.shape) for key in variance.keys] if variance.keys else []
+    in_place = X.strides[0] == rows * X.strides[1] and Y.strides[0] == rows * Y.strides[1] and not keys
     step = count if in_place and Y.size < 2**31 else max(1, _COPIED_ROWS // rows)
     names: list[str] = []
 
-    def run_part(first: int, request: _core.Request) -> dict[str, Any]:
-        part, y = slice(first, first + step), Y[first : first + step]
-        own = tuple(
-            key if isinstance(key, str) else np.broadcast_to(key, Y.shape, subok=True)[part].ravel() for key in keys
-        )
-        options = Options(Variance(variance.kind, own, variance.lags))
-        sample, model = prepare_arrays(
-            X[part].reshape(y.size, -1), y.reshape(-1), intercept, None, options, outcome="Y"
-        )
-        names[:] = model.names
-        return _core.fit_blocks(sample.design(variance=sample.variance), len(y), request)
+    def run_part(part: slice, request: _core.Request) -> dict[str, Any]:
+        y, own = Y[part], variance
+        if keys:
+            own = Variance(variance.kind, tuple(key if isinstance(key, str) else key[part].ravel() for key in keys))
+        given = ArrayDesign(X[part].reshape(y.size, -1), y.reshape(-1), intercept, Options(own), "Y")
+        names[:] = given.names
+        return _core.fit_blocks(given.design, len(y), request)
 
     def run(request: _core.Request) -> dict[str, Any]:
-        parts = [run_part(first, request) for first in range(0, count, step)]
-        if len(parts) == 1:
-            return parts[0]
+        if step >= count:
+            return run_part(slice(None), request)
+        parts = [run_part(slice(first, first + step), request) for first in range(0, count, step)]
         return {
             name: (np.concatenate if np.ndim(parts[0][name]) else sum)([p[name] for p in parts]) for name in parts[0]
         }

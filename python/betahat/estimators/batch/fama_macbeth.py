@@ -1,6 +1,8 @@
 """Fama and MacBeth's mean of per-period coefficients."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from betahat.estimators.batch.groups import Groups, fit_groups
 from betahat.estimators.batch.stack import STATUSES, Stack
 from betahat.estimators.model import evaluator_for
 from betahat.estimators.outcome import OK
-from betahat.estimators.result import Recipe, Result, adjusted_r_squared, r_squared, root_mse
+from betahat.estimators.result import Headline, Recipe, Result, adjusted_r_squared, r_squared, root_mse
 from betahat.estimators.sample import Options
 from betahat.formula.parse import Formula
 
@@ -23,7 +25,8 @@ _NO_TIMES = np.empty(0, np.int64)
 
 def fit_fama_macbeth(
     formula: Formula, table: Table, lags: Any, min_obs: Any, options: Options
-) -> tuple[Result, Recipe]:
+) -> tuple[Headline, Callable[[], Result], Recipe]:
+    """The `Result` is made when it is called for."""
     lags = check_whole("lags", lags, 0, MAX_LAG)
     if options.time is None:
         raise Error("Fama-MacBeth fits one regression for each period. Name the time column.")
@@ -44,7 +47,9 @@ def fit_fama_macbeth(
     coding = groups.model.coding
     assert coding is not None
     recipe = Recipe(formula.text, formula.dotted, coding.levels_by_label, *source.time.names)
-    return _result(groups, stack, times, lags), Recipe() if formula.effects else recipe
+    mean, se, *variance = _core.mean_coefficients(stack.coef, times, lags)
+    result = partial(_result, groups, stack, lags, mean, se, *variance)
+    return (mean, se, len(stack.n) - 1.0), result, Recipe() if formula.effects else recipe
 
 
 def _report_unfitted(stack: Stack, fitted: Mask, name: str) -> None:
@@ -67,10 +72,9 @@ def _average(values: Floats) -> float:
     return float(np.add.reduce(known)) / len(known) if len(known) else math.nan
 
 
-def _result(groups: Groups, stack: Stack, times: Any, lags: int) -> Result:
+def _result(groups: Groups, stack: Stack, lags: int, mean: Floats, se: Floats, spread: Floats, vcov: Floats) -> Result:
     """`stack` holds the periods that were fitted."""
     model, sample, periods = groups.model, groups.sample, len(stack.n)
-    mean, se, spread, vcov = _core.mean_coefficients(stack.coef, times, lags)
     kept, n = ~np.isnan(mean), int(np.add.reduce(stack.n))
     r2 = r_squared(stack.resid_length, stack.total_length)
     adjusted = adjusted_r_squared(r2, stack.n, stack.has_constant, stack.df_resid)

@@ -1,5 +1,7 @@
 """Variance inflation factors, from the fit's record alone."""
 
+from typing import Any
+
 import numpy as np
 
 from betahat.errors import Error
@@ -9,21 +11,24 @@ from betahat.estimators.result import Result
 def vif(result: Result) -> dict[str, float]:
     """1 / (1 - R^2) of column j on the others is its sum of squares times element j, j of (X'X)^-1."""
     first = int(result.intercept)
-    slopes = np.flatnonzero(result.kept)[first:]
     if len(result.names) == first:
         raise Error("The fit has no slopes, so it has no variance inflation factors.")
-    block = np.ix_(slopes, slopes)
+    is_full = result.rank == len(result.names)
+    slopes: Any = slice(first, None) if is_full else np.flatnonzero(result.kept)[first:]
+    block = (slopes, slopes) if is_full else np.ix_(slopes, slopes)
     # Without the intercept's row and column, the bread is the inverse of the centred cross-products.
     spread = np.sqrt(result.basis_bread.diagonal()[slopes])
-    bread, shares = result.basis_bread[block] / spread / spread[:, None], result.shares[block] * spread
-    shares /= shares.diagonal()[:, None]
+    bread, shares = result.basis_bread[block] / spread / spread[:, None], result.shares[block]
     lower = np.linalg.cholesky(bread)
     root, columns = lower, np.linalg.inv(lower)  # (X'X)^-1 = root root', and X'X = columns' columns
-    ones = columns @ (result.basis_constant[slopes] / spread)
-    if np.count_nonzero(shares) > len(slopes):
+    spans_constant = result.has_constant and not first and not result.effects
+    ones = columns @ (result.basis_constant[slopes] / spread) if spans_constant else None
+    if np.count_nonzero(shares) > len(spread):
+        shares = shares * spread
+        shares /= shares.diagonal()[:, None]
         root, columns = shares @ lower, np.linalg.solve(shares.T, columns.T).T
     inflation = np.einsum("ij,ij->i", root, root)
-    if result.has_constant and not first and not result.effects:
+    if ones is not None:
         # The columns span a constant. Centre those that it does not need, since the others then span it.
         ones /= np.linalg.norm(ones)
         spare = (root @ ones) ** 2 < 1e-18 * inflation

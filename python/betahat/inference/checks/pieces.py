@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from betahat import _core
 from betahat.caching import cached_property
 from betahat.data.columns import Floats, Mask, Numbers
-from betahat.formula.evaluate import ROUNDOFF
+from betahat.formula.evaluate import ROUNDOFF, Columns
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Piece:
     """`values - centre`, or 1 if there are none; times each of `width` dummies, if there are `codes`."""
 
@@ -23,8 +23,10 @@ class Piece:
     roundoff: float = ROUNDOFF  # relative to the centred values
 
     @staticmethod
-    def of(term: _core.Term, kept: Mask | None = None) -> "Piece":
+    def of(term: Columns, kept: Mask | None = None) -> "Piece":
         """A term, with only its `kept` dummies."""
+        if isinstance(term, np.ndarray):
+            return Piece(term)
         first, second, codes, dummies, roundoff = _core.term_parts(term)
         with np.errstate(all="ignore"):
             values = first if second is None else np.multiply(first, second, dtype=np.float64)

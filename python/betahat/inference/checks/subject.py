@@ -116,7 +116,7 @@ class Subject:
         result = self.result
         self.check_residuals()
         if result.intercept and not shifted:
-            return np.divide(self.model.y, self.sigma, dtype=np.float64) - self.resid
+            return np.asarray(np.divide(self.model.y, self.sigma, dtype=np.float64) - self.resid)
         fitted: Floats = self.combine(result.basis_coef[None] / (result.outcome_scale * self.sigma))[0]
         return fitted
 
@@ -131,8 +131,8 @@ class Subject:
         kept[self.model.regressors] = self.result.kept
         pieces, end = [], 1
         for term in self.sample.terms:
-            own = kept[end : (end := end + term.width)]
-            if own.any():
+            own = kept[end : (end := end + getattr(term, "width", 1))]
+            if np.count_nonzero(own):
                 pieces.append(Piece.of(term, own))
         return pieces
 

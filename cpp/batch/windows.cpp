@@ -26,15 +26,6 @@ struct Context {
 
   Index row(Index place) const { return line.row(place); }
   Index time(Index place) const { return line.time(place); }
-  // The first place before `end` whose time is at least `least`, or else `end`.
-  Index search(Index least, Index end) const {
-    Index low = 0;
-    while (low < end) {
-      const Index middle = (low + end) / 2;
-      time(middle) < least ? low = middle + 1 : end = middle;
-    }
-    return low;
-  }
 };
 
 // The last few blocks of rows, for walks to and fro.
@@ -235,9 +226,9 @@ void fit_from_rows(const Context& at, const std::vector<Window>& windows) {
 
 void fit_windows(const Design& design, Timeline line, Index window, const Task& task, Stack& stack) {
   const Context at{design, line, task, stack};
-  const Index placed = at.search(0, design.rows), count = design.rows - placed;
+  const Index placed = line.search(0, 0, design.rows), count = design.rows - placed;
   for (Index place = 0; place < placed; ++place) stack.write_failure(at.row(place), kNoTime, 0);
-  const auto start_of = [&](Index end) { return at.search(std::max<Index>(at.time(end) - window + 1, 0), end); };
+  const auto start_of = [&](Index end) { return line.search(std::max<Index>(at.time(end) - window + 1, 0), 0, end); };
 
   // Each task first sums the window before it, so it takes enough windows to repay that.
   const bool classical = task.variance.kind == Variance::kIid && design.effects.empty();

@@ -10,8 +10,12 @@ void bind_timeline(py::module_& module) {
                                  Index stride) {
     const Index rows = periods.codes.size();
     require(steps.size() == periods.key.levels && (!entity || entity->codes.size() == rows), "the keys' sizes differ");
-    return to_array(without_gil(
-        [&] { return place_in_time(entity ? entity->key : Key{}, periods.key, steps.data(), stride, rows); }));
+    Buffer<Index> times;
+    const Index least = without_gil([&] {
+      times = place_in_time(entity ? entity->key : Key{}, periods.key, steps.data(), stride, rows);
+      return least_step({times.data(), nullptr}, rows);
+    });
+    return py::make_tuple(to_array(std::move(times)), least);
   });
   module.def("least_step", [](const HeldDesign& line) {
     require(line.design.times, "the line needs times");

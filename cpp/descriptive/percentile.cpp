@@ -55,29 +55,12 @@ Bracket::Bracket(std::span<double> scattering, double share) : share_(share) {
 void Bracket::add(std::span<const double> block) {
   const double low = low_, high = high_;
   double kept[Sample::kBlock];
-  Index count = 0, below = 0;
-  const auto keep = [&](std::span<const double> values) {
-    for (const double value : values) {
-      kept[count] = value;
-      count += (value >= low) & (value <= high);
-    }
-  };
-  // Few values lie within the bracket, so most fours are dismissed at once. A true comparison is -1.
-  decltype(Pair{} < Pair{}) under = {};
-  const std::size_t fours = block.size() / 4 * 4;
-  for (std::size_t i = 0; i < fours; i += 4) {
-    const Pair a = {block[i], block[i + 1]}, b = {block[i + 2], block[i + 3]};
-    const auto to_low = (a < low) + (b < low), within = to_low - (a <= high) - (b <= high);
-    under -= to_low;
-    if (within[0] | within[1]) keep(block.subspan(i, 4));
-  }
-  keep(block.subspan(fours));
-  for (const double value : block.subspan(fours)) below += value < low;
+  const auto [count, below] = kernels().sift(block.data(), std::ssize(block), low, high, kept);
   at_low_ += std::count(kept, kept + count, low);
   between_.insert(between_.end(), kept,
                   std::remove_if(kept, kept + count, [=](double value) { return value == low || value == high; }));
   n_ += std::ssize(block);
-  below_ += below + under[0] + under[1];
+  below_ += below;
   within_ += count;
 }
 

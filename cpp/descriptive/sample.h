@@ -2,16 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <span>
 #include <vector>
 
-#include "support/keys.h"
+#include "kernels/kernels.h"
 #include "support/threads.h"
 
 namespace betahat {
-
-using Pair = double __attribute__((vector_size(16)));  // one register on every 64-bit processor
 
 class Sample {
  public:
@@ -22,25 +21,25 @@ class Sample {
 
   Index rows() const { return last_ - first_; }
 
-  // Calls use(row, value) for every row, finite or not.
+  // Calls use(rows, values) for up to kBlock rows at a time. It may write to the values.
   template <class Use>
-  void each_row(Use&& use) const {
-    each_row(first_, last_, use);
+  void each_range(Use&& use) const {
+    for (Index start = first_; start < last_; start += kBlock) {
+      if ((start - first_) % (64 * kBlock) == 0) checkpoint();
+      const RowRange range{start, std::min(kBlock, last_ - start),
+                           groups_.order.empty() ? nullptr : &groups_.order[start]};
+      alignas(64) double block[kBlock];
+      kernels().load(column_, range, 1, 0, block);
+      use(range, block);
+    }
   }
 
-  // Calls use(values) with the finite values, up to kBlock at a time.
+  // Calls use(values) with the finite values among them.
   template <class Use>
   void each_block(Use&& use) const {
-    for (Index start = first_; start < last_; start += kBlock) {
-      checkpoint();
-      double block[kBlock];
-      std::size_t count = 0;
-      each_row(start, std::min(start + kBlock, last_), [&](Index, double value) {
-        block[count] = value;
-        count += std::isfinite(value);
-      });
-      use(std::span<const double>(block, count));
-    }
+    each_range([&](RowRange range, double* block) {
+      use(std::span<const double>(block, kernels().sift(block, range.count, -DBL_MAX, DBL_MAX, block).kept));
+    });
   }
 
   std::vector<double> all() const {
@@ -63,17 +62,6 @@ class Sample {
   }
 
  private:
-  template <class Use>
-  void each_row(Index first, Index last, Use&& use) const {
-    visit(column_.type, [&, column = column_]<class T>(T) {
-      if (groups_.order.empty())
-        for (Index row = first; row < last; ++row) use(row, static_cast<double>(element<T>(column, row)));
-      else
-        for (const Row row : std::span(groups_.order.data() + first, last - first))
-          use(row, static_cast<double>(element<T>(column, row)));
-    });
-  }
-
   const Column& column_;
   const Grouping& groups_;
   Index first_, last_;

@@ -13,6 +13,8 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 constexpr Index kBracketFrom = 1 << 12;  // rows; below this, selecting in a copy is as quick
 constexpr Index kFewestScattered = 64;   // finite values, for their median to be a fair centre
 
+using Pair = double __attribute__((vector_size(16)));  // one register on every 64-bit processor
+
 // Powers are summed about a median. That lies within a standard deviation of the mean, so little cancels
 // when the binomial theorem moves the sums there.
 class Moments {
@@ -107,14 +109,11 @@ std::vector<Winsorized> winsorize(const std::vector<Column>& columns, const Grou
       const Sample sample(columns[j], groups, group);
       double limits[2];
       scan(sample, std::array{lower, upper}, limits, nullptr);
-      Index infinite = 0;
-      sample.each_row(
-          [&infinite, trim, low = limits[0], high = limits[1], result = out[j].values.data()](Index row, double value) {
-            const double moved = std::min(std::max(value, low), high);  // in this order, NaN stays NaN
-            infinite += std::isinf(value);
-            result[row] = std::isinf(value) || (trim && moved != value) ? kNaN : moved;
-          });
-      out[j].infinite += infinite;
+      sample.each_range([&, result = out[j].values.data()](RowRange range, double* block) {
+        out[j].infinite += kernels().clip(block, range.count, limits[0], limits[1], trim);
+        if (!range.order) std::copy_n(block, range.count, result + range.first);
+        for (Index i = 0; range.order && i < range.count; ++i) result[range.order[i]] = block[i];
+      });
     }
   });
   return out;

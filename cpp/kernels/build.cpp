@@ -1,4 +1,5 @@
 // Compiled once for each instruction set, which BETAHAT_ISA names.
+#include "kernels/bounds.h"
 #include "kernels/codes.h"
 #include "kernels/exact_dots.h"
 #include "kernels/extended.h"
@@ -6,6 +7,7 @@
 #include "kernels/outcomes.h"
 #include "kernels/products.h"
 #include "kernels/sums.h"
+#include "kernels/times.h"
 
 #define BETAHAT_TEXT(isa) #isa
 #define BETAHAT_NAME(isa) BETAHAT_TEXT(isa)
@@ -31,6 +33,10 @@ extern const Kernels BETAHAT_TABLE(BETAHAT_ISA){
     .combine = combine,
     .quadratic = quadratic,
     .dot = dot,
+    .sift = sift,
+    .clip = clip,
+    .least_step = least_step,
+    .match_times = match_times,
     .gram = gram,
     .gemm = gemm,
     .scatter = scatter,

@@ -34,6 +34,10 @@ struct Offsets {
   bool missing, fit;
 };
 
+struct Sifted {
+  Index kept, below;
+};
+
 // Entry (i, p) is data[i * row_step + p * col_step].
 struct Strided {
   const double* data;
@@ -104,6 +108,17 @@ struct Kernels {
   // out[i] = z' form z, for row z of the panel and a symmetric form
   void (*quadratic)(PanelView panel, const double* form, Index ld, double* out);
   double (*dot)(const double* x, const double* y, Index count);
+
+  // Copies the values from `low` to `high` to `out`, which may be `values`. Counts those, and the ones below.
+  Sifted (*sift)(const double* values, Index count, double low, double high, double* out);
+  // Moves values beyond the bounds onto them, or with `trim` makes them NaN, as it does infinity. Returns the count
+  // of those infinite. `values` needs room for whole vectors.
+  Index (*clip)(double* values, Index count, double low, double high, bool trim);
+
+  // Over places first ... last of a time line: the least rise to the next place; and, by row, the row `back` places
+  // earlier if it is also that many steps earlier, or else -1.
+  Index (*least_step)(const Index* times, const Row* order, Index first, Index last);
+  void (*match_times)(const Index* times, const Row* order, Index first, Index last, Index back, Code* out);
 
   // The lower triangle of out += panel' panel. Some entries above it are overwritten.
   void (*gram)(PanelView panel, double* out, Index ld);

@@ -74,6 +74,19 @@ BETAHAT_INLINE Vec get_halves(const double* low, const double* high) {
 #endif
 }
 
+// A bit for each lane in which a < b, or a <= b.
+template <bool OrEqual>
+BETAHAT_INLINE unsigned lanes_below(Vec a, Vec b) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_pd_mask(a, b, OrEqual ? _CMP_LE_OQ : _CMP_LT_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_pd(_mm256_cmp_pd(a, b, OrEqual ? _CMP_LE_OQ : _CMP_LT_OQ));
+#else
+  const auto holds = OrEqual ? a <= b : a < b;
+  return (holds[0] & 1) | (holds[1] & 2);
+#endif
+}
+
 // a * b + c, in one rounding where the CPU can.
 BETAHAT_INLINE Vec fused(Vec a, Vec b, Vec c) {
 #if defined(__AVX512F__)

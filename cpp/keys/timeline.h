@@ -11,6 +11,14 @@ struct Timeline {
 
   Index row(Index place) const { return order ? order[place] : place; }
   Index time(Index place) const { return times ? times[row(place)] : place; }
+  // The first place from `low` to `end` whose time is at least `least`, or else `end`.
+  Index search(Index least, Index low, Index end) const {
+    while (low < end) {
+      const Index middle = (low + end) / 2;
+      time(middle) < least ? low = middle + 1 : end = middle;
+    }
+    return low;
+  }
 };
 
 // times[i] = entity * stride + steps[period], or -1 where either is missing. The entity may have no codes.

@@ -4,6 +4,7 @@ import threading
 import zlib
 from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -17,11 +18,12 @@ from betahat.data.keys import Key
 from betahat.errors import Error, check_option, counted, listed
 from betahat.estimators.arrays import ArrayDesign, array_model, check_names, numbered_names
 from betahat.estimators.outcome import Setting, read_estimate, warn_of_omitted
+from betahat.estimators.result import Recipe
 from betahat.estimators.sample import Options, warn_of_infinity
 from betahat.variance.choice import BY_NAME, KINDS, Variance
 
 VERSION = 1
-_NO_PLACES = np.empty(0, np.int64)
+_NOTHING = np.empty(0, np.int64)
 _TWO_SWEEPS = "Write the rows to Parquet files and call bh.ols(formula, path), which reads them twice."
 
 
@@ -174,8 +176,10 @@ class Accumulator:
             estimate = self._sums.fit(self._intercept, KINDS.index(self._kind))
         if estimate.saw_infinity:
             warn_of_infinity(seen.infinite)
-        model = array_model(self._names or seen.columns, seen.outcome, np.empty(0), self._intercept)
+        model = array_model(self._names or seen.columns, seen.outcome, _NOTHING, self._intercept)
         setting = Setting(seen.rows, self._kind, seen.weighting, seen.library, [seen.cluster] * bool(seen.cluster))
+        if headline := estimate.headline():
+            return Fit._deferred(headline, partial(read_estimate, estimate, model, setting), None, Recipe())
         result = read_estimate(estimate, model, setting)
         warn_of_omitted(result)
         return Fit(result)
@@ -195,7 +199,7 @@ class Accumulator:
         seen = seen if self._seen is None else self._seen.joined(seen)
         sums = self._sums or self._new_sums(len(seen.columns))
         if not ids:
-            return seen, sums, _NO_PLACES
+            return seen, sums, _NOTHING
         fresh = [each for each in ids if each not in self._places]
         count = len(self._places) + len(fresh)
         if count > sums.most_clusters:

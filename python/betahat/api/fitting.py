@@ -66,8 +66,8 @@ def ols(
 
 
 def _fit_table(formula: Formula, table: Table, options: Options) -> Fit:
-    plain = fit_columns(formula, table, options)
-    return Fit._of(plain or fit_sample(*prepare([formula], evaluator_for(table, options), options))[0])
+    source = evaluator_for(table, options)
+    return Fit._of(fit_columns(formula, source, options) or fit_sample(*prepare([formula], source, options))[0])
 
 
 def _fit_outside_memory(formula: Formula, chunks: "Chunks", options: Options) -> Fit:

@@ -12,14 +12,16 @@ from betahat.errors import Error
 
 def whole_numbers_or_dates(time: Key) -> NDArray[Any]:
     """The key's levels as int64 or as days."""
-    levels, kind = time.levels, kind_of(time.levels)
+    levels = time.levels
+    if levels.dtype.kind == "i" and len(levels) and not 100001 <= levels[0] <= 99991231:
+        whole = levels.astype(np.int64, copy=False)
+        if not np.count_nonzero(whole + 2**62 < 0):
+            return whole  # years or counts, which need none of the care below
+    kind = kind_of(levels)
     if kind == "date":
         if levels.dtype.kind == "O":
             levels = np.array([level.isoformat()[:10] for level in levels])
         return levels.astype("datetime64[D]")
-    whole = levels.astype(np.int64) if levels.dtype.kind == "i" else np.zeros(0, np.int64)
-    if len(whole) and not 100001 <= whole[0] <= 99991231 and not np.count_nonzero(whole + 2**62 < 0):
-        return whole  # years or counts, which need none of the care below
     with np.errstate(invalid="ignore"):
         fits = kind == "number" and bool((np.abs(levels.astype(np.float64)) < 2.0**62).all())
         whole = levels.astype(np.int64) if fits else np.zeros(len(levels), np.int64)

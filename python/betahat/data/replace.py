@@ -32,11 +32,10 @@ def with_columns(table: Table, columns: Mapping[str, Any]) -> Any:
     if table.library == "polars":
         import polars as pl
 
-        def expression(name: str, values: Any) -> Any:
-            column = pl.lit(pl.Series(name, values))
-            return column.fill_nan(None) if isinstance(values, np.ndarray) and values.dtype.kind == "f" else column
-
-        return native.with_columns(expression(*each) for each in columns.items())
+        frame = native.clone()
+        for name, values in columns.items():
+            frame.replace_column(table.names.index(name), pl.Series(name, values, nan_to_null=True))
+        return frame
     for name, values in columns.items():
         native = native.set_column(table.names.index(name), name, pa.array(values, from_pandas=True))
     return native

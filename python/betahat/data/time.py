@@ -69,7 +69,8 @@ class TimeIndex:
     @property
     def keys(self) -> list[Key]:
         """What a row needs to have a place in time."""
-        return [key for key in (self.entity, self.time if self.has_time else None) if key is not None]
+        keys = [self.time] if self.has_time else []
+        return keys if self.entity is None else [self.entity, *keys]
 
     @property
     def step(self) -> str:
@@ -126,8 +127,8 @@ class TimeIndex:
         stride = (int(periods.levels[-1]) if periods.count else 0) + 2 * MAX_LAG + 2
         if stride * (entity.count if entity else 1) >= 2**62:
             raise Error(f"'{self.time.name}' spans too many steps of 1. Use dates, or number the periods.")
-        line = _core.place_in_time(entity.view if entity else None, periods.view, periods.levels, stride)
-        if (smallest := _core.least_step(timeline(line, None))) >= 0:
+        line, smallest = _core.place_in_time(entity.view if entity else None, periods.view, periods.levels, stride)
+        if smallest >= 0:
             return line, None, smallest
         placed = line >= 0
         order = np.arange(len(line), dtype=np.uint32)

@@ -82,22 +82,23 @@ def correlate(
         for j in range(k if method == "both" else i):
             each = methods[0] if j < i else methods[-1]
             if j != i:
-                upper[j + 1] = rounded(r[each][i, j], digits, stars_for(p[each][i, j], levels))
-                lower[j + 1] = rounded(p[each][i, j], digits, bracketed=True)
+                upper[j + 1] = rounded(r[each][i, j], digits, stars_for(chance := p[each].item(i, j), levels))
+                lower[j + 1] = rounded(chance, digits, bracketed=True)
         body += [upper, lower] if p_values and any(lower) else [upper]
 
-    x, y = np.triu_indices(k, 1)
-    fewest, most = int(n[x, y].min()), int(n[x, y].max())
+    x, y = (np.arange(k)[:, None] < np.arange(k)).nonzero()
+    counts = n[x, y].astype(np.int64)
+    fewest, most = int(counts.min()), int(counts.max())
     rows = counted(most, "row") if fewest == most else f"{fewest:,} to {most:,} rows a pair"
     notes = [f"{_METHODS[method]}, on {rows}.", *["p-values in brackets."] * p_values, *star_legend(levels)]
     header = ["", *(f"({j + 1})" if numbered else label for j, label in enumerate(shown))]
     tidy = {
-        "method": np.repeat(methods, len(x)),
-        "x": [names[i] for i in x] * len(methods),
-        "y": [names[j] for j in y] * len(methods),
+        "method": np.array(methods).repeat(len(x)),
+        "x": [names[i] for i in x.tolist()] * len(methods),
+        "y": [names[j] for j in y.tolist()] * len(methods),
         "r": np.concatenate([r[each][x, y] for each in methods]),
         "p": np.concatenate([p[each][x, y] for each in methods]),
-        "n": np.tile(n[x, y].astype(np.int64), len(methods)),
+        "n": np.concatenate([counts] * len(methods)),
     }
     return Report(Grid([header], [body], notes=notes), tidy, table.library)
 

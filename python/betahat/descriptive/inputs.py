@@ -76,7 +76,9 @@ def spelled_levels(levels: Any) -> list[str]:
     """2001 for 2001.0, and a date without its midnight."""
     if levels.dtype.kind == "M":
         return [str(text) for text in np.datetime_as_string(levels, unit="auto")]
-    return [str(level).removesuffix(".0" if levels.dtype.kind == "f" else "") for level in levels]
+    if levels.dtype.kind == "f":
+        return [str(level).removesuffix(".0") for level in levels]
+    return list(map(str, levels.tolist() if levels.dtype.kind in "iub" else levels))
 
 
 def warn_of_infinite(name: str, count: int) -> None:

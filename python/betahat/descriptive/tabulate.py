@@ -1,12 +1,14 @@
 """Counts of one column's values, or of two columns' pairs."""
 
+import math
 from collections.abc import Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.data.keys import Key
+from betahat.data.keys import Key, cross
 from betahat.descriptive.inputs import MOST_ROWS, as_table, spelled_levels
 from betahat.errors import Error, check_option, counted
 from betahat.inference.hypothesis import Test
@@ -62,37 +64,40 @@ def tabulate(
     header, sections, notes = (
         _one_way(counts, spelled[0], titles[0]) if column is None else _two_way(counts, spelled, titles, percent)
     )
-    if left_out := table.rows - int(counts.sum()):
+    total = int(counts.sum())
+    if left_out := table.rows - total:
         notes.append(f"Left out for a missing value: {counted(left_out, 'row')}.")
-    places = np.indices(counts.shape).reshape(len(keys), -1)
-    tidy = {"count": counts.ravel(), "percent": 100 * counts.ravel() / counts.sum()}
+    places = np.unravel_index(np.arange(counts.size), counts.shape)
+    tidy = {"count": counts.ravel(), "percent": 100 * counts.ravel() / total}
     stubs = {f"{name}_" if name in tidy else name: each[at] for name, each, at in zip(names, levels, places)}
     return Report(Grid(header, sections, notes=notes), stubs | tidy, table.library)
 
 
 def _count(keys: list[Key], missing: bool) -> tuple[NDArray[np.int64], list[Any], list[list[str]]]:
     """The counts, and along each axis the levels that occur, as values and as text."""
-    shape = [key.count + 1 for key in keys]  # a code of -1 wraps round to the last place
-    if shape[0] > MOST_ROWS or np.prod(shape) > _MOST_CELLS:
+    if keys[0].count >= MOST_ROWS or math.prod(key.count + 1 for key in keys) > _MOST_CELLS:
         sizes = " and ".join(f"'{key.name}' has {key.count:,} values" for key in keys)
         raise Error(f"{sizes}, too many to tabulate. Group them first, or use bh.describe.")
-    cells = np.ravel_multi_index([key.codes for key in keys], shape, mode="wrap")
-    counts = np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape)
-    if not missing:
-        counts = counts[(slice(-1),) * len(keys)]
-    if not counts.sum():
+    spelled = [[*spelled_levels(key.levels), "(missing)"] for key in keys]
+    counted_keys = [_with_missing_level(key) if missing and key.has_missing else key for key in keys]
+    cells = cross(counted_keys)
+    counts = np.zeros([key.count for key in counted_keys], np.int64)
+    counts.ravel()[cells.levels if cells.parts else slice(None)] = cells.sizes()
+    if not np.count_nonzero(counts):
         raise Error(
             f"No row has a value of {' and '.join(repr(key.name) for key in keys)}, so there is nothing to count."
         )
-    kept = [
-        np.flatnonzero(np.moveaxis(counts, axis, 0).reshape(size, -1).any(1)) for axis, size in enumerate(counts.shape)
-    ]
-    levels = [
-        np.append(key.levels.astype(object), [None])[at] if at[-1] == key.count else key.levels[at]
-        for key, at in zip(keys, kept)
-    ]
-    spelled = [np.array([*spelled_levels(key.levels), "(missing)"])[at].tolist() for key, at in zip(keys, kept)]
-    return counts[np.ix_(*kept)], levels, spelled
+    levels = []
+    for axis, key in enumerate(counted_keys):
+        kept = (counts.sum(1 - axis) if cells.parts else counts).nonzero()[0]
+        counts, spelled[axis] = counts.take(kept, axis), [spelled[axis][at] for at in kept.tolist()]
+        levels.append(key.levels[kept])
+    return counts, levels, spelled
+
+
+def _with_missing_level(key: Key) -> Key:
+    codes = np.where(key.codes < 0, np.int32(key.count), key.codes)
+    return Key(key.name, codes, np.append(key.levels.astype(object), [None]), False)
 
 
 _Parts = tuple[list[Row], list[list[Row]], list[str]]  # the header, the sections and the notes
@@ -112,23 +117,25 @@ def _one_way(counts: NDArray[np.int64], levels: list[str], title: str) -> _Parts
 
 
 def _two_way(counts: NDArray[np.int64], levels: list[list[str]], titles: list[str], percent: str | None) -> _Parts:
-    full = np.column_stack([counts, counts.sum(1)])
-    full = np.vstack([full, full.sum(0)])
-    shares = 100 * full / {"row": full[:, -1:], "column": full[-1]}.get(percent or "", full[-1, -1])
-    lines: list[list[Row]] = []
-    for label, line, share in zip([*levels[0], "Total"], full.tolist(), shares.tolist()):
-        lines.append([[label, *(Number(each, 0) for each in line)]])
-        if percent:
-            lines[-1].append(["", *(Number(each, 1, bracketed=True) for each in share)])
+    full = np.empty((len(counts) + 1, counts.shape[1] + 1), np.int64)
+    full[:-1, :-1], full[:-1, -1] = counts, counts.sum(1)
+    full[-1] = full[:-1].sum(0)
+    lines: list[list[Row]] = [
+        [[label, *map(Number, line, repeat(0))]] for label, line in zip([*levels[0], "Total"], full.tolist())
+    ]
+    if percent:
+        shares = 100 * full / {"row": full[:, -1:], "column": full[-1]}.get(percent, full[-1, -1])
+        for rows, share in zip(lines, shares.tolist()):
+            rows.append(["", *(Number(each, 1, bracketed=True) for each in share)])
     header: list[Row] = [["", titles[1], *[""] * len(levels[1])], [titles[0], *levels[1], "Total"]]
     notes = [f"{percent.capitalize()} percentages in brackets."] if percent else []
     if min(counts.shape) > 1:
-        expected = np.outer(full[:-1, -1] / full[-1, -1], full[-1, :-1])
+        expected = full[:-1, -1:] / full[-1, -1] * full[-1, :-1]
         stat, df = (
             float(((counts - expected) ** 2 / expected).sum()),
             (counts.shape[0] - 1) * (counts.shape[1] - 1),
         )
         test = Test("Pearson's test", "independence", "chi2", stat, (df,))
-        p = "p < 0.001" if test.p < 0.001 else f"p = {test.p:.3f}"
+        p = "p < 0.001" if (chance := test.p) < 0.001 else f"p = {chance:.3f}"
         notes.append(f"Pearson's {test.label} = {stat:.3f}, {p}.")
     return header, [[row for rows in lines[:-1] for row in rows], lines[-1]], notes

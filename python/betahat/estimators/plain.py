@@ -1,18 +1,19 @@
 """Fits on plain arrays of numbers, which the kernel reads with no `Sample`. One is made if something needs it."""
 
+from dataclasses import replace
 from typing import Any
 
 from betahat import _core
 from betahat.caching import cached_property
-from betahat.data.table import Table
 from betahat.errors import Error
 from betahat.estimators.arrays import numbered_model, prepare_arrays
-from betahat.estimators.model import Model, evaluator_for, prepare
+from betahat.estimators.model import Model, prepare
 from betahat.estimators.outcome import Setting
 from betahat.estimators.result import Result
 from betahat.estimators.rows import CHANGED, ResidentRows, check_rows
 from betahat.estimators.sample import Options, Sample, weights_label
 from betahat.formula.coding import coding_of
+from betahat.formula.evaluate import ROUNDOFF, Evaluator
 from betahat.formula.parse import Formula
 from betahat.variance.choice import NAMED, Variance
 
@@ -61,7 +62,7 @@ class ArrayRows(PlainRows):
 
 
 class ColumnRows(PlainRows):
-    """Their origin is the formula, the table and the weights as they were given."""
+    """Their origin is the formula, its evaluator and the options."""
 
     @cached_property
     def model(self) -> Model:  # type: ignore[override]
@@ -71,24 +72,30 @@ class ColumnRows(PlainRows):
 
     @cached_property
     def sample(self) -> Sample:  # type: ignore[override]
-        formula, table, weights = self.origin
-        options = Options(self.variance, weights)
-        return prepare([formula], evaluator_for(table, options), options)[0]
+        formula, source, options = self.origin
+        return prepare([formula], source, replace(options, variance=self.variance))[0]
 
     def setting(self) -> Setting:
-        _, table, weights = self.origin
+        _, source, options = self.origin
+        table, weights = source.table, options.weights
         weighting = "" if weights is None else weights_label(table.named(weights, "weights")[1])
-        return Setting(len(self.y), self.variance.kind, weighting, table.library)
+        return Setting(len(self.y), self.variance.kind, weighting, table.library, (), (), 0, source.time.step_if_used)
 
 
-def fit_columns(formula: Formula, table: Table, options: Options) -> ColumnRows | None:
-    """None unless the formula is a sum of columns, each of them plain, with nothing asked for but weights."""
-    variance, given = options.variance, options.weights
-    if not (
-        formula.plain_columns and variance.kind in NAMED and options.freq is options.entity is options.time is None
-    ):
+def fit_columns(formula: Formula, source: Evaluator, options: Options) -> ColumnRows | None:
+    """None unless the formula is a sum of plain columns and their transforms, and the variance needs no key."""
+    variance, table = options.variance, source.table
+    if not formula.summands or variance.kind not in NAMED or options.freq is not None:
         return None
-    y, *columns = map(table.column, formula.plain_columns)
-    arrays = tuple(columns), y, None if given is None else table.named(given, "weights")[0]
+    columns = []
+    for each in formula.summands:
+        if each.is_bare:
+            columns.append(table.column(each.label))
+        elif not source.is_factor(each) and (values := source.values(each)).roundoff == ROUNDOFF:
+            columns.append(values.numbers)
+        else:
+            return None
+    weights = None if options.weights is None else table.named(options.weights, "weights")[0]
+    arrays = tuple(columns[1:]), columns[0], weights
     estimate = _core.fit_arrays(*arrays, formula.intercept, variance.number)
-    return None if estimate is None else ColumnRows(estimate, arrays, (formula, table, given), variance)
+    return None if estimate is None else ColumnRows(estimate, arrays, (formula, source, options), variance)

@@ -62,6 +62,8 @@ class Evaluator:
 
     def is_factor(self, expression: Expression) -> bool:
         """Whether a regressor gets dummies: `C(...)`, text, a category, or a lag of one."""
+        if expression.node.kind == "apply":
+            return expression.is_factor
         found = self._factors.get(expression)
         if found is None:
             found = self._factors[expression] = expression.is_factor or self._kind(expression.node) in _LEVELLED

@@ -50,11 +50,12 @@ class Formula:
         return list(dict.fromkeys(name for expression in self.expressions for name in expression.columns))
 
     @cached_property
-    def plain_columns(self) -> list[str]:
-        """The outcome's and the regressors', if it is only a column on a sum of columns; otherwise none."""
-        simple = self.terms and not self.effects and all(len(term) == 1 for term in self.terms)
-        is_plain = simple and all(each.is_bare for each in self.expressions)
-        return [each.label for each in (self.outcome, *self.regressors)] if is_plain else []
+    def summands(self) -> list[Expression]:
+        """The outcome and the regressors, if there is no interaction, `C()` or effect; otherwise none."""
+        is_sum = (
+            self.terms and not self.effects and all(len(term) == 1 and not term[0].is_factor for term in self.terms)
+        )
+        return [self.outcome, *self.regressors] if is_sum else []
 
 
 def parse(text: Any, columns: Iterable[str] = ()) -> Formula:

@@ -10,7 +10,7 @@ from betahat.inference.distributions import check_probability
 STAR_LEVELS = (0.10, 0.05, 0.01)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Number:
     """A number with its rounding, so that a spreadsheet can hold it whole and show it rounded."""
 

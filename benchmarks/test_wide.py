@@ -195,13 +195,17 @@ def test_files(race, saved, ending):
 
 
 @pytest.mark.parametrize("ending", ["csv"])
-def test_command_line(race, saved):
+@pytest.mark.parametrize("errors", ["classical", "clustered by text"])
+def test_command_line(race, saved, rows, errors):
     """A whole process that prints the table, beside a script that does the same."""
     path, _, formula = saved
+    flags, vcov = ([], "iid") if errors == "classical" else (["--cluster", "firm"], {"CRV1": "firm"})
+    if flags:
+        pl.read_csv(path).with_columns(firm=pl.format("F{}", pl.int_range(rows) // 10)).write_csv(path)
     data = f"pandas.read_csv({str(path)!r}, engine='pyarrow')"
-    script = f"import pandas, fereg; print(fereg.feols({formula!r}, {data}).summary())"
+    script = f"import pandas, fereg; print(fereg.feols({formula!r}, {data}, vcov={vcov!r}).summary())"
 
     def process(*words):
         return lambda: subprocess.run([sys.executable, *words], capture_output=True, check=True).returncode
 
-    race(process("-m", "betahat", "fit", str(path), formula), {"pandas + fereg": process("-c", script)})
+    race(process("-m", "betahat", "fit", str(path), formula, *flags), {"pandas + fereg": process("-c", script)})

@@ -19,6 +19,7 @@ from betahat.streams.fit import StreamedRows
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(files, "CHUNK_VALUES", 500)
+    monkeypatch.setattr(files, "MODEST_BYTES", 0)
 
 
 def simulated(rows=1200, seed=0):

@@ -71,10 +71,14 @@ def _fit_table(formula: Formula, table: Table, options: Options) -> Fit:
 
 
 def _fit_outside_memory(formula: Formula, chunks: "Chunks", options: Options) -> Fit:
-    from betahat.streams.chunks import blaming
-    from betahat.streams.fit import can_stream, fit_chunks
+    from betahat.streams.chunks import blaming, can_stream
 
-    if can_stream(formula, options) and not chunks.is_small(columns_named([formula], [options])):
+    # Matching levels from chunk to chunk costs more than one copy of the columns does.
+    has_keys = formula.effects or options.variance.keys or any(each.is_factor for each in formula.regressors)
+    columns = columns_named([formula], [options])
+    if can_stream(formula, options) and not (chunks.is_small(columns) or (has_keys and chunks.is_modest(columns))):
+        from betahat.streams.fit import fit_chunks
+
         return Fit(*fit_chunks(chunks, formula, options))
     table = load_table(chunks, [formula], [options])
     with blaming(chunks.name):

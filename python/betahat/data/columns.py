@@ -103,6 +103,22 @@ def _from_sequence(values: Any, name: str) -> Column:
     return array
 
 
+def is_arrow_number(column: Any) -> bool:
+    """Whether NumPy stores an Arrow column's type as Arrow does."""
+    return str(column.type) in _ARROW_NUMBERS
+
+
+def in_one_piece(column: Any) -> Any:
+    """An Arrow column of numbers with its chunks joined by Arrow, whose allocator has pages ready as NumPy's has not.
+
+    One with nulls is left, since writing their NaN takes a copy anyway.
+    """
+    import pyarrow as pa
+
+    is_joined = column.num_chunks > 1 and not column.null_count and is_arrow_number(column)
+    return pa.chunked_array([column.combine_chunks()]) if is_joined else column
+
+
 def arrow_numbers(column: Any) -> NDArray[Any]:
     """An Arrow column of numbers, with NaN for its nulls. Arrow's own conversion is several times slower with nulls."""
     dtype = _ARROW_NUMBERS.get(str(column.type))

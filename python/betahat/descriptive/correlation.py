@@ -8,8 +8,8 @@ import numpy as np
 
 from betahat import _core
 from betahat.data.columns import Floats, Numbers
-from betahat.descriptive.inputs import in_threads
 from betahat.inference.distributions import ratio
+from betahat.threads import in_threads
 
 
 def pearson(columns: Sequence[Numbers]) -> tuple[Floats, int, bool]:

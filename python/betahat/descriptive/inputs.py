@@ -1,23 +1,20 @@
 """The arguments that the descriptive calls share."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from betahat import _core
 from betahat.data.columns import Column, Numbers, kind_of
 from betahat.data.keys import Key, cross
 from betahat.data.numbers import as_numbers
 from betahat.data.table import Table
 from betahat.errors import Error, counted, warn
 from betahat.files.file import as_list, is_file
+from betahat.threads import for_each_column
 
 Names = str | Sequence[str] | None
 MOST_ROWS = 20_000  # of a table made for reading
-_THREADS_FROM = 100_000  # rows
-_Result = TypeVar("_Result")
 
 
 def names_in(names: Names) -> list[str]:
@@ -58,13 +55,7 @@ def _fetch(table: Table, names: Sequence[str]) -> dict[str, Column]:
         return column if isinstance(column, np.ndarray) or kind_of(column) != "number" else as_numbers(column, "")
 
     columns = [table.column(name) for name in names]
-    return dict(zip(names, in_threads(fetch, columns) if table.rows >= _THREADS_FROM else columns))
-
-
-def in_threads(work: Callable[[Any], _Result], items: Iterable[Any]) -> list[_Result]:
-    """For work that NumPy, Arrow or Polars does without the GIL."""
-    with ThreadPoolExecutor(_core.thread_count()) as pool:
-        return list(pool.map(work, items))
+    return dict(zip(names, for_each_column(fetch, columns, table.rows)))
 
 
 def crossed_key(table: Table, by: Names) -> Key | None:

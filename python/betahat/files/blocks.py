@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from betahat.errors import Error, listed
 
@@ -34,30 +34,44 @@ DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
 }
 
 
-def text_blocks(path: Path, encoding: str | None, size: int) -> Iterator[tuple[bytes, float]]:
-    """Blocks of about `size` bytes, each with the share of the file read so far. Only the last has 1."""
+class Block(NamedTuple):
+    text: bytes
+    quotes: int  # counted once, since each look through a block takes a fiftieth of its parsing
+    share: float = 1.0  # of the file read so far; only the last block has 1
+
+
+def text_blocks(path: Path, encoding: str | None, size: int, preamble: str = "") -> Iterator[Block]:
+    """Blocks of about `size` bytes, after any byte-order mark and the `preamble` that the text begins with."""
     total = path.stat().st_size
     decompress: Callable[[BinaryIO], Any] = DECOMPRESSORS.get(path.suffix.lower(), nullcontext)
     with path.open("rb") as raw, decompress(raw) as stream:
         encoding = codecs.lookup(encoding or json.detect_encoding(stream.peek(4)[:4])).name
-        source = stream if encoding.startswith("utf-8") else io.TextIOWrapper(stream, encoding, newline="")
-        block = _records(source, size).removeprefix(codecs.BOM_UTF8)
-        while more := _records(source, size):
-            if len(more) < size:  # a short end joins the block before it, which keeps a footer in one piece
-                block += more
+        if encoding.startswith("utf-8"):
+            source = stream
+            source.read(len(preamble.encode()) + 3 * stream.peek(3).startswith(codecs.BOM_UTF8))
+        else:
+            source = io.TextIOWrapper(stream, encoding, newline="")
+            if source.read(1) != "\ufeff":
+                source.seek(0)
+            source.read(len(preamble))
+        text, quotes = _records(source, size)
+        while (following := _records(source, size))[0]:
+            if len(following[0]) < size:  # a short end joins the block before it, which keeps a footer in one piece
+                text, quotes = text + following[0], quotes + following[1]
             else:
-                yield block, min(raw.tell() / total, 0.999)
-                block = more
-        yield block, 1.0
+                yield Block(text, quotes, min(raw.tell() / total, 0.999))
+                text, quotes = following
+        yield Block(text, quotes)
 
 
-def _records(source: Any, size: int) -> bytes:
-    """The next `size` bytes or characters, and then lines up to one that ends outside quotes."""
+def _records(source: Any, size: int) -> tuple[bytes, int]:
+    """The next `size` bytes or characters, and then lines up to one that ends outside quotes; and their quotes."""
     parts: list[Any]
     if isinstance(source, io.BufferedReader):  # a plain file: finding the line's end first saves joining
         start = source.tell()
         source.seek(start + size)
         size += len(source.readline())
+        size = min(size, max(source.seek(0, io.SEEK_END) - start, 0))  # or `read` would reserve it all
         source.seek(start)
         parts = [source.read(size)]
     else:
@@ -67,4 +81,4 @@ def _records(source: Any, size: int) -> bytes:
     while quotes % 2 and parts[-1] and len(parts) < _LONGEST_FIELD:
         parts.append(source.readline())
         quotes += parts[-1].count(quote)
-    return "".join(parts).encode() if isinstance(quote, str) else b"".join(parts)
+    return "".join(parts).encode() if isinstance(quote, str) else b"".join(parts), quotes

@@ -23,7 +23,7 @@ _DATE_FORMATS = (
     "%d/%m/%Y",
     "%m/%d/%Y",
 )
-_LOOKS_LIKE_DATE = re.compile(r"(?=.*\d{4})\w{1,4}[-/. ]?\w{1,3},?[-/. ]?\d{1,4}([ T].*)?").fullmatch
+_LOOKS_LIKE_DATE = re.compile(r"(?=\d|[A-Za-z]{3} )(?=.*\d{4})\w{1,4}[-/. ]?\w{1,3},?[-/. ]?\d{1,4}([ T].*)?").fullmatch
 _OFFSET = r"(:[0-9.]+)(?:Z|[-+]\d\d:?\d\d)$"
 _PADS = np.isin(np.arange(256), list(b"0123456789xX"))  # bytes that make an id of a cell that starts with 0
 # What float64 would spoil: more digits than it holds, and a CUSIP such as 38259E10.
@@ -133,6 +133,8 @@ class Cells:
         formats = [known] if known else [self._file.dates] if self._file.dates else []
         if not known and _LOOKS_LIKE_DATE(_first_value(values)):
             formats += [_ISO] if self._file.dates else [_ISO, *_DATE_FORMATS]
+        if len(formats) > 1:  # an id of digits may look like a date too, and each try on all of them is slow
+            formats = [each for each in formats if _as_dates(values.drop_null()[:1], each) is not None]
         fitting = {each: dates for each in formats if (dates := _as_dates(values, each)) is not None}
         if not fitting or (len(fitting) > 1 and not self._file.dates):
             return None  # 01/02/2024 fits two formats, and so stays text
@@ -157,7 +159,7 @@ class Cells:
 
     def _warn_of_codes(self, name: str, cells: Any, values: Any) -> None:
         """NA is also a ticker, a country and a region."""
-        if name in self._warned or not values.null_count or not spelling.holds(pc.equal(cells, "NA")):
+        if name in self._warned or not values.null_count or not spelling.holds(spelling.is_among(cells, ["NA"])):
             return
         if pc.all(pc.match_substring_regex(pc.unique(values), "^[A-Z][A-Z.]{1,5}$")).as_py():
             self._warned.add(name)
@@ -165,7 +167,7 @@ class Cells:
 
 
 def _first_value(values: Any) -> str:
-    return str(values[spelling.first(values.is_valid())].as_py())
+    return str(values[0 if values[0].is_valid else spelling.first(values.is_valid())].as_py())
 
 
 def _has_padding(cells: Any) -> bool:

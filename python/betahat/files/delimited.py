@@ -5,8 +5,10 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import reduce
-from itertools import islice, zip_longest
+from itertools import islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +19,16 @@ import pyarrow.csv
 
 from betahat.errors import Error, counted
 from betahat.files import blocks, spelling
+from betahat.files.blocks import Block
 from betahat.files.cells import Cells
 from betahat.files.file import File
 from betahat.files.layout import SAMPLE_ROWS, Row, find_layout, refuse_sums, refuse_totals
+from betahat.threads import ahead
 
 _SAMPLE_BYTES = 1 << 20
 _SCAN_BYTES = 1 << 17  # NumPy's temporaries stay in cache
+_LEAST_SHARE = 1 << 17  # bytes that are worth a thread of the parser
+_PLAIN_ROWS = 6
 _DELIMITERS = ",;\t|"
 
 
@@ -31,20 +37,34 @@ class Delimited:
 
     def __init__(self, path: Path, file: File) -> None:
         self._path, self._file = path, file
-        head = next(blocks.text_blocks(path, file.encoding, _SAMPLE_BYTES))[0].decode()
-        if head.startswith(("PK\3\4", "PAR1", "ARROW1")) or head.startswith("\0"):
+        self._looked: tuple[Any, ...] | None = None
+        with suppress(Error):
+            if (top := _regular_top(self._head(_SAMPLE_BYTES // 8), file)) and self._read_top(top, ","):
+                return
+        self._read_top(self._head(_SAMPLE_BYTES).text, file.delimiter)
+
+    def _head(self, size: int) -> Block:
+        head = next(blocks.text_blocks(self._path, self._file.encoding, size))
+        if not head.text.isascii():
+            head.text.decode()  # for its error
+        if head.text.startswith((b"PK\3\4", b"PAR1", b"ARROW1", b"\0")):
             raise Error("It is not a text file. Give it the ending of its format, or pass format=.")
+        return head
+
+    def _read_top(self, head: bytes, delimiter: str | None) -> bool:
+        """Returns whether it is plain: a name for each column, and straight below them numbers with points."""
+        file = self._file
         most = SAMPLE_ROWS + (file.header or 0) + (file.skip or 0)
-        lines = list(islice(io.StringIO(head, newline=""), 4 * most))
+        lines = list(islice(io.TextIOWrapper(io.BytesIO(head), "utf-8", newline=""), 4 * most))
         declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # a note to Excel
         body = ["\n", *lines[1:]] if declared else lines
-        self._delimiter = file.delimiter or (declared[1] if declared else _find_delimiter(body, file))
+        self._delimiter = delimiter or (declared[1] if declared else _find_delimiter(body, file))
         rows, ends = _split(body, self._delimiter, most)
         layout = find_layout(rows, file)
 
         self.names = list(layout.names.values())
         self._places = {name: str(place) for place, name in layout.names.items()}
-        self._preamble = len("".join(lines[: ends[layout.start - 1]]).encode())
+        self._preamble = "".join(lines[: ends[layout.start - 1]])
         self._spaced = f"{self._delimiter} " in lines[ends[layout.header] - 1]
         data = [row for row in rows[layout.start :] if any(row)]
         self._width = len(rows[layout.header])
@@ -56,32 +76,55 @@ class Delimited:
         columns = list(zip_longest(*sample, fillvalue=""))
         self._marks = spelling.marks_shown(columns)
         self._guesses = {str(place): spelling.guess_kind(column) for place, column in enumerate(columns)}
+        return layout.start == 1 and all(rows[0]) and "." in self._marks and any(map(spelling.is_number, rows[1]))
 
     def tables(self, names: Sequence[str], cells: Cells) -> Iterator[tuple[Any, float]]:
         cells.begin_file(self._marks, plain_points=self._delimiter == ",")
-        for number, (block, share) in enumerate(self._blocks()):
-            raw = self._parse_quickly(block, names, cells) or self._parse_carefully(block, names)
-            table = pa.table({name: cells.convert(name, raw[self._places[name]]) for name in names})
+        for number, (block, raw) in enumerate(self._quickly_parsed(names, cells)):
+            raw = raw or self._parse_carefully(block).select([self._places[name] for name in names])
+            table = pa.Table.from_arrays(list(map(cells.convert, names, raw.columns)), names)
             cells.advance(raw.num_rows)
-            if number == 0 and share == 1 and self._file.footer is None:  # nobody adds up a large file by hand
+            if number == 0 and block.share == 1 and self._file.footer is None:  # nobody adds up a large file by hand
                 refuse_sums(table)
-            yield table, share
+            yield table, block.share
 
-    def _blocks(self) -> Iterator[tuple[bytes, float]]:
+    def _quickly_parsed(self, names: Sequence[str], cells: Cells) -> Iterator[tuple[Block, Any]]:
+        """Once the first block has settled the kinds, two are parsed at a time: one alone leaves cores idle."""
+
+        def kinds() -> dict[str, str | None]:
+            return {(place := self._places[name]): cells.plain_kind(name, self._guesses.get(place)) for name in names}
+
+        rest = self._blocks()
+        block, first = next(rest), kinds()
+        # A large file is first only looked at, and then read through.
+        looked, self._looked = self._looked, ()
+        parsed = looked[1] if looked and looked[0] == list(first.items()) else self._parse_quickly(block, first, cells)
+        if looked is None and block.share < 1:
+            self._looked = list(first.items()), parsed
+        yield block, parsed
+        if block.share == 1:
+            return
+        with ThreadPoolExecutor(2) as pool:
+            started = ((each, then := kinds(), pool.submit(self._parse_quickly, each, then, cells)) for each in rest)
+            for block, assumed, waiting in ahead(started, 2):
+                yield block, waiting.result() if assumed == kinds() else self._parse_quickly(block, kinds(), cells)
+
+    def _blocks(self) -> Iterator[Block]:
         """The data's lines alone."""
-        unread = self._preamble
-        for block, share in blocks.text_blocks(self._path, self._file.encoding, blocks.BLOCK_BYTES):
-            block, unread = block[unread:], max(unread - len(block), 0)
-            if self._spaced:  # Arrow sees a quote only straight after the delimiter
-                block = re.sub(b"(" + re.escape(self._delimiter.encode()) + b') +"', rb'\1"', block)
+        for text, quotes, share in blocks.text_blocks(
+            self._path, self._file.encoding, blocks.BLOCK_BYTES, self._preamble
+        ):
+            if self._spaced and quotes:  # Arrow sees a quote only straight after the delimiter
+                text = re.sub(b"(" + re.escape(self._delimiter.encode()) + b') +"', rb'\1"', text)
             if share == 1:
-                block = self._without_footer(block)
-            if b'"' in block and block.count(b'"') % 2:
-                self._check_quotes(block)
-            if block or share == 1:
-                yield block or b"\n", share
+                end = self._end_of_data(text)
+                text, quotes = text[:end], quotes - text.count(b'"', end)
+            if quotes % 2:
+                self._check_quotes(text)
+            if text or share == 1:
+                yield Block(text or b"\n", quotes, share)
 
-    def _without_footer(self, block: bytes) -> bytes:
+    def _end_of_data(self, block: bytes) -> int:
         blank, end = b" \t\r\n" + self._delimiter.encode(), len(block)
         for _ in range(self._file.footer or 1):
             while end and block[end - 1] in blank:
@@ -90,7 +133,7 @@ class Delimited:
             end = max(newline, block.rfind(b"\r", newline + 1, end)) + 1
         if self._file.footer is None and stop:
             refuse_totals(_split([block[end:stop].decode()], self._delimiter, 1)[0][0])
-        return block[:end] if self._file.footer else block
+        return end if self._file.footer else len(block)
 
     def _check_quotes(self, block: bytes) -> None:
         """Arrow would let a quote that never closes swallow the rows below it."""
@@ -105,27 +148,30 @@ class Delimited:
                 "Correct that line; if it is the last, the file was cut short."
             ) from None
 
-    def _parse(self, block: bytes, types: dict[str, Any], on_ragged: Any = None, **converting: Any) -> Any:
+    def _parse(self, block: Block, types: dict[str, Any], on_ragged: Any = None, **converting: Any) -> Any:
+        is_shared = on_ragged is None and len(block.text) > _LEAST_SHARE
         return pyarrow.csv.read_csv(
-            pa.BufferReader(block),
+            pa.BufferReader(block.text),
             pyarrow.csv.ReadOptions(
                 column_names=[str(place) for place in range(self._width)],
-                use_threads=on_ragged is None,
-                block_size=1 << 20 if on_ragged is None else len(block) + 1,
+                use_threads=is_shared,
+                block_size=min(max(len(block.text) // 8, _LEAST_SHARE), 1 << 21) if is_shared else len(block.text) + 1,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self._delimiter, newlines_in_values=b'"' in block, invalid_row_handler=on_ragged
+                delimiter=self._delimiter,
+                quote_char='"' if block.quotes else False,
+                newlines_in_values=block.quotes > 0,
+                invalid_row_handler=on_ragged,
             ),
             pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), **converting),
         )
 
-    def _parse_quickly(self, block: bytes, names: Sequence[str], cells: Cells) -> Any:
-        """The named columns, as numbers where the parser can be trusted with them; None if the block needs care."""
-        kinds = {(place := self._places[name]): cells.plain_kind(name, self._guesses.get(place)) for name in names}
-        trusted = {"fractions": pa.float64()}
-        if "whole" in kinds.values() and not _may_hold_ids(block, self._delimiter):
-            trusted["whole"] = pa.int64()
-        for known in (trusted, {}):
+    def _parse_quickly(self, block: Block, kinds: dict[str, str | None], cells: Cells) -> Any:
+        """These columns, as numbers where the parser can be trusted with them; None if the block needs care."""
+        attempts = [{"fractions": pa.float64()}, {}]
+        if "whole" in kinds.values() and not _may_hold_ids(block.text, self._delimiter):
+            attempts.insert(0, {"fractions": pa.float64(), "whole": pa.int64()})
+        for known in attempts:
             types = {place: known.get(kind or "", pa.string()) for place, kind in kinds.items()}
             try:
                 table = self._parse(block, types, null_values=cells.missing, decimal_point=cells.decimal or ".")
@@ -137,11 +183,12 @@ class Delimited:
         if not _has_blank_rows(table):
             return table
         line = rb"[ \t%b]*(?:\"\"[ \t%b]*)*" % ((re.escape(self._delimiter.encode()),) * 2)
-        newline = b"\n" if b"\n" in block else b"\r"
-        empty = re.match(line + rb"[\r\n]", block) or re.search(newline + rb"(?!\Z)" + line + rb"(?:[\r\n]|\Z)", block)
+        text = block.text
+        newline = b"\n" if b"\n" in text else b"\r"
+        empty = re.match(line + rb"[\r\n]", text) or re.search(newline + rb"(?!\Z)" + line + rb"(?:[\r\n]|\Z)", text)
         return None if empty else table
 
-    def _parse_carefully(self, block: bytes, names: Sequence[str]) -> Any:
+    def _parse_carefully(self, block: Block) -> Any:
         """Every column as text, without the empty rows. A row of the wrong length is an error."""
         ragged = []
 
@@ -150,7 +197,7 @@ class Delimited:
                 ragged.append(row)
             return "error" if ragged else "skip"
 
-        block.decode()  # for its error, which says which byte is not UTF-8
+        block.text.decode()  # for its error, which says which byte is not UTF-8
         try:
             table = self._parse(block, {str(place): pa.string() for place in range(self._width)}, on_ragged)
         except pa.ArrowInvalid:
@@ -159,7 +206,7 @@ class Delimited:
             text = ragged[0].text
             remedy = (
                 "The file may have been cut short. If that line is a note, pass footer=1."
-                if block.rstrip().endswith(text.rstrip().encode())
+                if block.text.rstrip().endswith(text.rstrip().encode())
                 else "Put quotes around text that holds the delimiter, or if the names come later, pass header=."
             )
             found = counted(ragged[0].actual_columns, "field")
@@ -169,11 +216,23 @@ class Delimited:
     def _locate(self, text: str) -> str:
         """A line's number and its beginning."""
         number, line = 0, (text.splitlines() or [""])[0]
-        for block, _ in blocks.text_blocks(self._path, self._file.encoding, blocks.BLOCK_BYTES):
-            for number, each in enumerate(block.splitlines(), number + 1):  # noqa: B020
+        for block in blocks.text_blocks(self._path, self._file.encoding, blocks.BLOCK_BYTES):
+            for number, each in enumerate(block.text.splitlines(), number + 1):  # noqa: B020
                 if each.rstrip() == line.rstrip().encode():
                     return f"line {number:,} ({line[:60]!r})"
         return f"the line {line[:60]!r}"
+
+
+def _regular_top(head: Block, file: File) -> bytes | None:
+    """A few lines that can stand for the whole sample, if all of its lines have as many commas, and nothing that
+    could be another delimiter or an id. Most programs write such files."""
+    lines = head.text.split(b"\n", SAMPLE_ROWS)[:-1]
+    enough = _PLAIN_ROWS + 1 if head.share == 1 else SAMPLE_ROWS
+    if file.delimiter or file.header or file.skip or file.footer or len(lines) < enough or b"," not in lines[0]:
+        return None
+    sample = b"\n".join(lines)
+    is_regular = len(set(map(bytes.count, lines, repeat(b",")))) == 1 and not any(each in sample for each in b";\t|")
+    return b"\n".join(lines[:_PLAIN_ROWS]) if is_regular and not _may_hold_ids(sample, ",") else None
 
 
 def _may_hold_ids(block: bytes, delimiter: str) -> bool:
@@ -183,7 +242,8 @@ def _may_hold_ids(block: bytes, delimiter: str) -> bool:
         part = text[start : start + _SCAN_BYTES + 2]
         before, after = part[:-2], part[2:]
         opens = (before <= ord('"')) | (before == ord(delimiter))  # a line end, a space, a quote
-        if (opens & (part[1:-1] == ord("0")) & (after >= ord("0")) & (after != ord(delimiter))).any():
+        opens &= (part[1:-1] == ord("0")) & (after >= ord("0"))
+        if opens.any() and (after[opens] != ord(delimiter)).any():
             return True
     return re.match(rb"0\w", block) is not None
 
@@ -191,13 +251,16 @@ def _may_hold_ids(block: bytes, delimiter: str) -> bool:
 def _is_blank(column: Any) -> Any:
     if column.type != pa.string():
         return column.is_null()
-    return pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column))
+    return pc.or_(pc.invert(pc.binary_length(column).cast(pa.bool_())), pc.ascii_is_space(column))
 
 
 def _has_blank_rows(table: Any) -> bool:
-    blank = True
-    for column in table.columns:
-        blank = pc.and_(blank, _is_blank(column))
+    columns = table.columns
+    if not all(column.null_count or column.type == pa.string() for column in columns):
+        return False
+    blank = None
+    for column in columns:
+        blank = _is_blank(column) if blank is None else pc.and_(blank, _is_blank(column))
         if not spelling.holds(blank):
             return False
     return True

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 
+from betahat.data.columns import arrow_numbers
 from betahat.errors import Error
 from betahat.files.file import File
 from betahat.files.spelling import MISSING, is_number
@@ -105,9 +105,12 @@ def refuse_totals(last: Row) -> None:
 
 def refuse_sums(table: Any) -> None:
     """Totals with no label: in the last row of a whole Arrow table, a number that adds up those above it."""
-    for name, column in zip(table.column_names, table.columns):
-        if len(column) > _FEWEST_SUMMED and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-            above, last = column[:-1].cast(pa.float64(), safe=False), column[-1].as_py()
-            adds_up = last and math.isclose(last, pc.sum(above).as_py() or 0, rel_tol=1e-5)
-            if adds_up and abs(last) > 2 * pc.max(pc.abs(above)).as_py():
-                raise Error(f"In its last row, '{name}' is the sum of the rows above, like a total. {_FOOTER}")
+    for place, column in enumerate(table.slice(len(table) - 2).columns if len(table) > _FEWEST_SUMMED else ()):
+        before, last = column.to_pylist()
+        if type(last) not in (int, float) or not abs(last) > 2 * abs(before or 0):
+            continue
+        above = arrow_numbers(table.column(place))[:-1].astype(np.float64, copy=False)
+        above = above[above == above]
+        if abs(last) > 2 * np.abs(above).max(initial=0) and math.isclose(last, above.sum(), rel_tol=1e-5):
+            name = table.column_names[place]
+            raise Error(f"In its last row, '{name}' is the sum of the rows above, like a total. {_FOOTER}")

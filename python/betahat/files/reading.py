@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from betahat.data.columns import arrow_numbers, in_one_piece, is_arrow_number
 from betahat.data.replace import as_series
 from betahat.errors import Error, suggestion
 from betahat.files.cells import TurnedToText
 from betahat.files.file import File, PathLike, as_file, as_list
 from betahat.files.stream import Stream
+from betahat.threads import for_each_column
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,16 +42,24 @@ def read(path: PathLike | File, columns: str | Sequence[str] | None = None, **op
     """
     import pandas as pd
 
-    known = [field.name for field in fields(File)][1:]
     for option in options:
-        if option not in known:
+        if option not in (known := [field.name for field in fields(File)][1:]):
             raise Error(f"There is no read option '{option}'. {suggestion(option, known, 'options')}")
-    stream = Stream(replace(as_file(path), **options))
+    stream = Stream(replace(as_file(path), **options) if options else path)
     table = read_whole(stream, None if columns is None else as_list(columns))
-    frame = pd.DataFrame({name: as_series(table[name]) for name in table.column_names}, copy=False)
+    values = for_each_column(_for_pandas, table.columns, len(table))
+    frame = pd.DataFrame(dict(zip(table.column_names, values)), pd.RangeIndex(len(table)), copy=False)
     if stream.labels:
         frame.attrs["labels"] = stream.labels
     return frame
+
+
+def _for_pandas(column: Any) -> Any:
+    """Nothing else holds the column, so pandas may have its memory."""
+    if not is_arrow_number(column) or (column.null_count and pa.types.is_integer(column.type)):
+        return as_series(column)
+    values = arrow_numbers(in_one_piece(column))
+    return values if values.flags.writeable else values.copy()
 
 
 def read_whole(stream: Stream, columns: Sequence[str] | None = None) -> Any:
@@ -57,10 +67,12 @@ def read_whole(stream: Stream, columns: Sequence[str] | None = None) -> Any:
     as_text: list[str] = []
     while True:
         try:
-            tables = [batch.table for batch in stream.batches(columns, as_text)]
+            tables = [batch.table for batch in stream.batches(columns, as_text, whole=True)]
         except TurnedToText as error:
             as_text.append(error.column)
         else:
+            if all(each.schema == tables[0].schema for each in tables[1:]):
+                return pa.concat_tables(tables) if len(tables) > 1 else tables[0]
             return pa.table({name: _stacked(name, [each[name] for each in tables]) for name in tables[0].column_names})
 
 

@@ -5,6 +5,7 @@ import string
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +16,7 @@ MISSING = (
     *("#N/A", "#N/A N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),  # spreadsheets'
     *(".", *(f".{letter}" for letter in string.ascii_lowercase)),  # Stata's
 )
+_MISSING = frozenset(MISSING)
 _SPACERS = " \u00a0\u202f'’"  # between thousands, under either decimal mark
 _OTHER_MARK = {".": ",", ",": "."}
 # The patterns suit both Python's engine and Arrow's.
@@ -32,14 +34,14 @@ _PLAIN = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+(e[-+]?[0-9]+)?|e-[0-9]+)?").f
 
 def is_number(text: str) -> bool:
     """Whether the text is a number under either decimal mark."""
-    return any(match(text) for match in _MATCH.values())
+    return bool(_MATCH["."](text) or _MATCH[","](text))
 
 
 def marks_shown(columns: Iterable[Sequence[str]]) -> set[str]:
     """The decimal marks that some column needs: it reads as numbers with that mark, and not with the other."""
-    shown, missing = set(), set(MISSING)
+    shown = set()
     for column in columns:
-        cells = set(column) - missing
+        cells = set(column) - _MISSING
         fitting = [mark for mark, match in _MATCH.items() if all(map(match, cells))]
         if len(fitting) == 1:
             shown.add(fitting[0])
@@ -49,8 +51,20 @@ def marks_shown(columns: Iterable[Sequence[str]]) -> set[str]:
 def blanked(cells: Any, missing: Sequence[str]) -> Any:
     """The cells without their outer spaces, and null where they spell a missing value."""
     cells = pc.utf8_trim_whitespace(cells)
-    absent = pc.is_in(cells, pa.array(missing, cells.type))
-    return pc.if_else(absent, None, cells) if holds(absent) else cells
+    absent = is_among(cells, missing)
+    return pc.if_else(absent, pa.nulls(1, cells.type)[0], cells) if holds(absent) else cells
+
+
+def is_among(cells: Any, texts: Sequence[str]) -> Any:
+    """Flags on the cells that are one of the texts.
+
+    Arrow imports pandas to convert any Python value, which would be a third of a small command's time. So the usual
+    paths through this package hand it only buffers and its own values.
+    """
+    encoded = [text.encode() for text in texts]
+    offsets = pa.py_buffer(np.cumsum([0, *map(len, encoded)], dtype=np.int32))
+    known = pa.StringArray.from_buffers(len(encoded), offsets, pa.py_buffer(b"".join(encoded)))
+    return pc.is_in(cells, known.cast(cells.type))
 
 
 def holds(flags: Any) -> bool:
@@ -60,7 +74,8 @@ def holds(flags: Any) -> bool:
 
 def first(flags: Any) -> int:
     """The place of the first flag that is set, or -1."""
-    return int(pc.index(flags, True).as_py())
+    places = pc.indices_nonzero(flags)
+    return int(places[0].as_py()) if len(places) else -1
 
 
 def misfits(cells: Any, mark: str) -> Any:
@@ -108,7 +123,7 @@ def is_plain_number(text: str) -> bool:
 
 def guess_kind(column: Sequence[str]) -> str | None:
     """'whole' or 'fractions', if a sample holds plainly written numbers and nothing like an id."""
-    cells = set(column) - set(MISSING)
+    cells = set(column) - _MISSING
     if not cells or not all(map(_PLAIN, cells)):
         return None
-    return "fractions" if any("." in cell or "," in cell for cell in cells) else "whole"
+    return "fractions" if "." in (joined := "".join(cells)) or "," in joined else "whole"

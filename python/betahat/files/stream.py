@@ -47,7 +47,7 @@ _OPTIONS_FOR_SOME = {
 _KINDS = {"number": "numbers", "text": "text", "date": "dates", "other": "other values"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batch:
     table: Any  # a pyarrow.Table of the columns asked for, in that order
     path: Path
@@ -78,12 +78,17 @@ class Stream:
         }
         self._check_names([*self.file.text, *self.file.destring])
 
-    def batches(self, columns: Sequence[str] | None = None, as_text: Sequence[str] = ()) -> Iterator[Batch]:
-        """At least one batch of each file. `as_text` names columns that are known to turn to text."""
-        for piece in self.pieces(columns, as_text):
+    def batches(
+        self, columns: Sequence[str] | None = None, as_text: Sequence[str] = (), whole: bool = False
+    ) -> Iterator[Batch]:
+        """At least one batch of each file. `as_text` names columns that are known to turn to text. A caller that
+        wants the `whole` has no use for small batches."""
+        for piece in self.pieces(columns, as_text, whole=whole):
             yield from piece.batches
 
-    def pieces(self, columns: Sequence[str] | None, as_text: Sequence[str] = (), values: int = 0) -> Iterator[Piece]:
+    def pieces(
+        self, columns: Sequence[str] | None, as_text: Sequence[str] = (), values: int = 0, whole: bool = False
+    ) -> Iterator[Piece]:
         """The batches in runs. Given `values`, Parquet files are cut into runs of at least so many."""
         names = list(dict.fromkeys(columns or self.names))
         self._check_names(names)
@@ -97,7 +102,8 @@ class Stream:
             with _blaming(path):
                 for table, share in tables:
                     table = self._with_options(table, cells)
-                    _check_kinds(table, path, first_seen)
+                    if len(self.paths) > 1:  # a file's own reader holds each column to one kind
+                        _check_kinds(table, path, first_seen)
                     yield Batch(table, path, (before + share * size) / total)
 
         for path, size in zip(self.paths, sizes):
@@ -105,16 +111,18 @@ class Stream:
             with _blaming(path):
                 self._check_same_columns(reader.names)
             runs = reader.runs(names, values) if values and isinstance(reader, Parquet) else []
-            for tables in runs or [reader.tables(names, cells)]:
+            in_turn = reader.whole(names) if whole and isinstance(reader, Parquet) else reader.tables(names, cells)
+            for tables in runs or [in_turn]:
                 yield Piece(checked(tables, path, done, size), bool(runs))
             done += size
 
     def _check_names(self, names: Sequence[str]) -> None:
+        known = set(self.names)
         for name in names:
-            if name not in self.names:
+            if not isinstance(name, str) or name not in known:
                 hint = suggestion(str(name), self.names, "columns")
                 raise Error(f"'{self.paths[0]}' has no column '{name}'. {hint}")
-        if len(set(self.names)) < len(self.names):
+        if len(known) < len(self.names):
             for name in names:
                 if (count := self.names.count(name)) > 1:
                     raise Error(f"'{self.paths[0]}' has {count} columns named '{name}'. Rename all but one.")

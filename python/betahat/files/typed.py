@@ -1,6 +1,7 @@
 """Formats that store each column's type: Parquet, Feather, Stata, SPSS and SAS."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from betahat.data.columns import pandas_values
 from betahat.errors import Error, import_extra
 from betahat.files.cells import Cells
 from betahat.files.file import File
+from betahat.threads import for_each_column
 
 _BATCH_VALUES = 1 << 21  # 16 MB of float64
 _RUN_VALUES = 1 << 24  # enough for the row groups that pandas and Polars write
+_FEW_ROWS = 2000  # which are decoded sooner than threads wake
 _XPORT_RECORD = 80  # bytes
 
 
@@ -26,7 +30,8 @@ class Parquet:
         import pyarrow.parquet as pq
 
         self._path = path
-        with pq.ParquetFile(path) as source:
+        with pa.OSFile(str(path)) as opened:
+            source = pq.ParquetFile(opened)
             self._schema, self._metadata = source.schema_arrow, source.metadata
         self.names = _visible(self._schema.names)
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
@@ -37,7 +42,15 @@ class Parquet:
             yield self._schema.empty_table().select(names), 1.0
         # Group by group, since one reader over them all holds on to what it has read.
         for group in range(self._metadata.num_row_groups):
-            yield from self._read(names, range(group, group + 1), _BATCH_VALUES, use_threads=True)
+            yield from self._read(names, range(group, group + 1), _BATCH_VALUES, self._metadata.num_rows > _FEW_ROWS)
+
+    def whole(self, names: Sequence[str]) -> Iterator[tuple[Any, float]]:
+        """One table, with each column in one piece."""
+        import pyarrow.parquet as pq
+
+        with pa.OSFile(str(self._path)) as opened:
+            source = pq.ParquetFile(opened, metadata=self._metadata, pre_buffer=False)
+            yield source.read(names, use_threads=self._metadata.num_rows > _FEW_ROWS).select(names), 1.0
 
     def runs(self, names: Sequence[str], values: int) -> list[Iterator[tuple[Any, float]]]:
         """The tables in runs of row groups, each for one thread. None where a group is too large to share out so."""
@@ -76,7 +89,7 @@ class Feather:
         self.names = _visible(self._schema.names)
 
     def tables(self, names: Sequence[str], cells: Cells) -> Iterator[tuple[Any, float]]:
-        options = pa.ipc.IpcReadOptions(included_fields=sorted(map(self._schema.names.index, names)))
+        options = pa.ipc.IpcReadOptions(included_fields=sorted(map(self._schema.get_field_index, names)))
         with pa.OSFile(str(self._path)) as source:
             reader = pa.ipc.open_file(source, options=options)
             count = reader.num_record_batches
@@ -98,18 +111,20 @@ class Stata:
     def tables(self, names: Sequence[str], cells: Cells) -> Iterator[tuple[Any, float]]:
         import pandas as pd
 
-        frame = pd.read_stata(self._path, columns=list(names), convert_categoricals=False)
+        read: Any = partial(pd.read_stata, self._path, convert_categoricals=False)
+        frame = read(columns=None if list(names) == self.names else list(names))
+        columns = {name: pandas_values(frame, place) for place, name in enumerate(names)}
         # pandas makes a date of a year that has the format %ty. A year is of more use as its number.
-        dates = frame.select_dtypes("datetime")
-        yearly = [name for name in dates if (dates[name].dropna().dt.day_of_year == 1).all()]
-        if yearly:
-            stored = pd.read_stata(self._path, columns=yearly, convert_categoricals=False, convert_dates=False)
-            for name in yearly:
-                if (stored[name].dropna() == dates[name].dropna().dt.year).all():
-                    frame[name] = stored[name]
-        # Stata's arithmetic on a byte does not wrap around at 127, and NumPy's would.
-        frame = frame.astype(dict.fromkeys(frame.select_dtypes("integer"), "int64"))
-        yield pa.Table.from_pandas(frame, preserve_index=False), 1.0
+        dates = {name: frame[name].dropna().dt for name, values in columns.items() if values.dtype.kind == "M"}
+        if yearly := [name for name, each in dates.items() if (each.day_of_year == 1).all()]:
+            stored = read(columns=yearly, convert_dates=False)
+            columns |= {name: stored[name] for name in yearly if (stored[name].dropna() == dates[name].year).all()}
+
+        def as_arrow(values: Any) -> Any:
+            # Stata's arithmetic on a byte does not wrap around at 127, and NumPy's would.
+            return pa.array(np.asarray(values, np.int64) if values.dtype.kind == "i" else values, from_pandas=True)
+
+        yield pa.Table.from_arrays(for_each_column(as_arrow, columns.values(), len(frame)), list(names)), 1.0
 
 
 class ReadStat:

@@ -10,6 +10,9 @@ from typing import Protocol, TypeVar
 from betahat.data.columns import Column, Mask
 from betahat.data.table import Table
 from betahat.errors import Error, listed
+from betahat.estimators.sample import Options
+from betahat.formula.parse import Formula
+from betahat.variance.choice import Variance
 
 T = TypeVar("T")
 Task = Callable[[Table], T | None]  # None, from a chunk that has nothing to add
@@ -29,6 +32,9 @@ class Chunks(Protocol):
 
     def is_small(self, columns: Sequence[str]) -> bool:
         """Whether these columns are a single chunk, which is best fitted in memory."""
+
+    def is_modest(self, columns: Sequence[str]) -> bool:
+        """Whether they would be kept in memory from one pass to the next in any case."""
 
     def first(self, task: Task[T], columns: Sequence[str]) -> T | None:
         """The first result that is not None."""
@@ -72,7 +78,7 @@ class LoadedTable(Table):
         return super()._fetch(name)
 
     def _load(self, columns: Sequence[str]) -> dict[str, Column]:
-        if self._where is None:
+        if self._where is None and not self._chunks.is_small(columns):
             check_room(
                 loaded_size(self._chunks, columns),
                 f"This needs all the rows of {listed(columns)} in {self._chunks.name} at once, which",
@@ -80,6 +86,17 @@ class LoadedTable(Table):
                 "store lags as columns, or work on part of the data at a time.",
             )
         return self._chunks.load(columns, self._where)
+
+
+def can_stream(formula: Formula, options: Options) -> bool:
+    """Whether chunks can be taken one at a time: nothing needs the rows in time order, or comes as an array."""
+    given = (options.weights, options.freq, options.entity, getattr(options.time, "column", options.time))
+    by_name = all(each is None or isinstance(each, str) for each in given)
+    return by_name and is_summed(options.variance) and not any(each.uses_time for each in formula.expressions)
+
+
+def is_summed(variance: Variance) -> bool:
+    return variance.kind not in ("newey_west", "driscoll_kraay") and all(isinstance(key, str) for key in variance.keys)
 
 
 def added(results: Iterator[T | None], add: Callable[[T, T], object]) -> T | None:

@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple, cast
 import pyarrow as pa
 
 from betahat import _core
-from betahat.data.columns import Column, Mask
+from betahat.data.columns import Column, Mask, in_one_piece
 from betahat.data.table import Table
 from betahat.errors import Error
 from betahat.files.cells import TurnedToText
@@ -23,11 +22,14 @@ from betahat.files.reading import read_whole
 from betahat.files.stream import Batch, Stream
 from betahat.progress import Progress
 from betahat.streams.chunks import T, Task, added, blaming
+from betahat.threads import ahead, for_each_column
 
-CHUNK_VALUES = 1 << 23  # smaller batches are joined, since each chunk costs over a millisecond in Python
+CHUNK_VALUES = 1 << 23  # in a run of Parquet row groups, which costs a millisecond to open
+JOINED_VALUES = 1 << 19  # smaller batches of other formats are joined, which takes a copy
 HEAD_VALUES = 1 << 21  # a file of no more is fitted in memory
 WORKING_BYTES = 1 << 29  # for the chunks being worked on and their results, however many threads there are
 KEPT_BYTES = 1 << 28  # files that decode to no more are kept for the next sweep of the same call
+MODEST_BYTES = KEPT_BYTES  # such a file is loaded whole for a fit with keys
 
 
 class _Step(NamedTuple):
@@ -55,6 +57,9 @@ class FileChunks:
     def is_small(self, columns: Sequence[str]) -> bool:
         return len(self._stamps) == 1 and self._head(columns).progress == 1
 
+    def is_modest(self, columns: Sequence[str]) -> bool:
+        return len(self._stamps) == 1 and math.prod(self.row_bytes(columns)) <= MODEST_BYTES
+
     def first(self, task: Task[T], columns: Sequence[str]) -> T | None:
         for pieces in ([[self._head(columns)]], self._pieces(columns, CHUNK_VALUES)):
             for _, result in self._in_order(partial(_worked, task, piece) for piece in pieces):
@@ -70,7 +75,7 @@ class FileChunks:
             self._filling = {}
             started = (pool.submit(_worked, task, piece).result for piece in self._pieces(columns, values))
             done, rows = 0.0, 0
-            for step, result in self._in_order(_ahead(started, workers)):
+            for step, result in self._in_order(ahead(started, workers)):
                 advance(step.progress - done)
                 done, rows = step.progress, rows + step.rows
                 yield result
@@ -95,7 +100,7 @@ class FileChunks:
         else:
             table = read_whole(self._stream, columns)
         self._check_unchanged()
-        return dict(zip(table.column_names, table.columns))
+        return dict(zip(table.column_names, for_each_column(in_one_piece, table.columns, len(table))))
 
     def check_order(self) -> None:
         """Files have one order."""
@@ -118,7 +123,7 @@ class FileChunks:
             self._check_unchanged()
             # Of one file, it may turn out to be all there is. Of several, it is only a look.
             values = min(CHUNK_VALUES, HEAD_VALUES) if len(self._stamps) == 1 else 1
-            for head in _joined(_until_text(self._stream.batches(columns)), values):
+            for head in _joined(_while_few(_until_text(self._stream.batches(columns)), values), values):
                 if head.table.num_rows:
                     break
         assert head is not None
@@ -141,7 +146,7 @@ class FileChunks:
                 kept = [*kept, batches] if keeps else []
                 yield _recorded(piece.batches, batches) if keeps else piece.batches
                 continue
-            for batch in _joined(piece.batches, values):
+            for batch in _joined(piece.batches, values if values > CHUNK_VALUES else min(values, JOINED_VALUES)):
                 size += batch.table.nbytes
                 keeps = keeps and size <= KEPT_BYTES * batch.progress
                 kept = [*kept, [batch]] if keeps else []
@@ -175,6 +180,7 @@ def _worked(task: Task[Any], piece: Iterable[Batch]) -> list[tuple[_Step, Any]]:
     for batch in piece:
         step = _Step(batch.path, batch.table.num_rows, batch.progress)
         try:
+            batch.table = batch.table.combine_chunks()  # once, for all the sweeps that it is kept for
             results.append((step, task(Table(batch.table))))
         except Error as error:
             return [*results, (step, error)]
@@ -195,20 +201,19 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _ahead(items: Iterable[T], count: int) -> Iterator[T]:
-    """The items, each given out once `count` more have been made."""
-    waiting: deque[T] = deque()
-    for item in items:
-        waiting.append(item)
-        if len(waiting) > count:
-            yield waiting.popleft()
-    yield from waiting
-
-
 def _until_text(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Those before any column turns to text. Whether that is a fault is left to the full reading."""
     with suppress(TurnedToText):
         yield from batches
+
+
+def _while_few(batches: Iterable[Batch], values: int) -> Iterator[Batch]:
+    """The batches, up to one by which it is plain that the whole holds far more than so many values."""
+    count = 0
+    for batch in batches:
+        yield batch
+        if (count := count + batch.table.num_rows * batch.table.num_columns) > 2 * values * batch.progress:
+            return
 
 
 def _joined(batches: Iterable[Batch], values: int) -> Iterator[Batch]:

@@ -23,22 +23,11 @@ from betahat.formula.coding import Coding
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.expressions import Expression
 from betahat.formula.parse import Formula
-from betahat.streams.chunks import Chunks, LoadedTable, blaming, check_room
+from betahat.streams.chunks import Chunks, LoadedTable, blaming, check_room, is_summed
 from betahat.streams.levels import Levels
 from betahat.streams.plan import Counts, Plan, Swept
 from betahat.variance.choice import Variance
 from betahat.variance.keys import check_applies
-
-
-def can_stream(formula: Formula, options: Options) -> bool:
-    """Whether chunks can be taken one at a time: nothing needs the rows in time order, or comes as an array."""
-    given = (options.weights, options.freq, options.entity, getattr(options.time, "column", options.time))
-    by_name = all(each is None or isinstance(each, str) for each in given)
-    return by_name and _is_summed(options.variance) and not any(each.uses_time for each in formula.expressions)
-
-
-def _is_summed(variance: Variance) -> bool:
-    return variance.kind not in ("newey_west", "driscoll_kraay") and all(isinstance(key, str) for key in variance.keys)
 
 
 def without_time(options: Options, chunks: Chunks) -> Options:
@@ -242,7 +231,7 @@ class StreamedRows:
         )
 
     def with_variance(self, variance: Variance) -> tuple[Result, Rows]:
-        if not _is_summed(variance):
+        if not is_summed(variance):
             rows = self.resident().varied(variance)
             return rows.result(), rows
         check_applies(variance, False, self.options.freq is not None, len(self.plan.effects))

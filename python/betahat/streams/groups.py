@@ -20,8 +20,8 @@ from betahat.estimators.rows import ResidentRows
 from betahat.estimators.sample import Options
 from betahat.formula.parse import Formula
 from betahat.streams import chunks as memory
-from betahat.streams.chunks import Chunks, LoadedTable, blaming, check_room
-from betahat.streams.fit import Passes, can_stream, without_time
+from betahat.streams.chunks import Chunks, LoadedTable, blaming, can_stream, check_room
+from betahat.streams.fit import Passes, without_time
 from betahat.streams.levels import Census, Levels
 from betahat.streams.plan import Plan
 from betahat.variance.choice import Variance

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from betahat.data.columns import kind_of
@@ -39,6 +38,8 @@ class Levels:
             cells.sort()
             union.values = cells[np.diff(cells, prepend=-1) != 0]
         else:
+            import pandas as pd
+
             values = _stacked(first.name, [piece.values for piece in pieces])
             union.values = pd.unique(values) if first.declared else encode(values, first.name).levels
         return union
@@ -101,6 +102,8 @@ class Census:
 
 
 def _as_index(values: NDArray[Any]) -> Any:
+    import pandas as pd
+
     return pd.Index(values.astype(np.int8) if values.dtype.kind == "b" else values, copy=False)
 
 

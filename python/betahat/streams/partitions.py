@@ -57,6 +57,9 @@ class DaskChunks:
     def is_small(self, columns: Sequence[str]) -> bool:
         return False
 
+    def is_modest(self, columns: Sequence[str]) -> bool:
+        return False
+
     def first(self, task: Task[T], columns: Sequence[str]) -> T | None:
         results = (self._compute([reply], "Reading")[0] for reply in self._replies(task, columns))
         return next((result for result in results if result is not None), None)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from betahat import _core
 from betahat.data.columns import Column, Floats, Mask, Numbers, kind_of
@@ -227,6 +226,10 @@ class Plan:
 def _is_blank(column: Column) -> bool:
     if hasattr(column, "null_count"):
         return bool(column.null_count == len(column))
+    if len(column) and column.dtype.kind in "fiub" and column[0] == column[0]:
+        return False
+    import pandas as pd
+
     return bool(pd.isna(column[:1]).all() and pd.isna(column).all())
 
 

@@ -59,6 +59,7 @@ def race(benchmark, request):
             for name, peer in peers.items():
                 expected, times[name] = best_time(peer)
                 np.testing.assert_allclose(answer, expected, rtol=rtol, atol=1e-9, err_msg=f"against {name}")
+            rest()
             benchmark.pedantic(ours, setup=rest if calls == 1 else None, rounds=max(rounds, 1), iterations=calls)
             others = {name: best_time(call)[1] for name, call in (beside or {}).items()}
         seconds = benchmark.stats.stats.min

@@ -48,6 +48,69 @@ def test_fit_and_then(race, rows, given, member):
     race(ours, {"numpy": numpy})
 
 
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_ols_xy_on_a_table(race, rows, library):
+    data, names, _ = frame(rows, 5)
+    table = data.to_pandas() if library == "pandas" else data
+    X, y = table[names], table["y"]
+    race(lambda: numbers(bh.ols_xy(X, y)), {"numpy": lambda: normal_equations(add_ones(X.to_numpy()), y.to_numpy())})
+
+
+@pytest.mark.parametrize("library", ["pandas", "nullable pandas", "polars", "arrow"])
+def test_missing_cells(race, rows, library):
+    data, names, formula = frame(rows, 5)
+    data = data.with_columns(
+        data[name].set(pl.Series(RNG(j).random(rows) < 0.07), None) for j, name in enumerate(names)
+    )
+    table = {
+        "pandas": data.to_pandas(),
+        "nullable pandas": data.to_pandas().astype("Float64"),
+        "arrow": data.to_arrow(),
+    }
+    table = table.get(library, data)
+
+    def numpy():
+        Z = np.array([np.ones(rows), *(np.asarray(table[name], float) for name in [*names, "y"])])
+        Z = Z.compress(~np.isnan(Z.sum(axis=0)), axis=1)
+        return normal_equations(Z[:-1].T, Z[-1])
+
+    race(lambda: numbers(bh.ols(formula, table)), {"numpy": numpy})
+
+
+@pytest.mark.parametrize("stored", ["objects", "categories", "floats", "sparse ids", "dates", "polars text"])
+def test_cluster_keys(race, rows, stored):
+    firm = RNG(1).permutation(rows) // 20
+    data, names, formula = frame(rows, 4, firm=firm)
+    data = data.with_columns(pl.format("F{}", "firm").alias("firm"))
+    table = data.to_pandas()
+    keys = {"floats": firm / 1, "sparse ids": firm * 1_000_003, "dates": firm.astype("datetime64[D]")}
+    table["firm"] = keys.get(stored, table["firm"].astype("category" if stored == "categories" else object))
+    table = data if stored == "polars text" else table
+
+    def numpy():
+        key = table["firm"].to_arrow().dictionary_encode().indices if table is data else pd.factorize(table["firm"])[0]
+        X = np.array([np.ones(rows), *(table[name].to_numpy() for name in names)]).T
+        return normal_equations(X, table["y"].to_numpy(), "cluster", np.asarray(key))
+
+    race(lambda: numbers(bh.ols(formula, table, vcov=bh.cluster("firm"))), {"numpy": numpy})
+
+
+@pytest.mark.parametrize("report", ["summary", "tidy", "table"])
+def test_reports(race, rows, report):
+    data, _, formula = frame(rows, 5)
+    table = data.to_pandas()
+
+    def ours():
+        fit = bh.ols(formula, table)
+        return len(str(fit) if report == "summary" else fit.tidy() if report == "tidy" else bh.table([fit]).latex()) > 0
+
+    def peer():
+        fit = fereg.feols(formula, table, vcov="iid")
+        return len(fit.tidy() if report == "tidy" else fit.tidy().to_string()) > 0
+
+    race(ours, {"fereg": peer})
+
+
 def test_another_variance(race, rows):
     X, y = regressors(rows, 5)
     full, fit = add_ones(X), bh.ols_xy(X, y)

@@ -391,3 +391,18 @@ def test_diagnose_does_not_ask_for_what_the_variance_allows_for():
     assert statuses("iid") == ["act", "act", "act"]
     assert statuses("hc1") == ["allowed for", "act", "act"]
     assert statuses(bh.cluster("firm")) == ["allowed for"] * 3
+
+
+@pytest.mark.parametrize("noise", [1, 1e-4, 1e-7])
+@pytest.mark.parametrize("groups", ["even", "one is tiny", "one lacks a dummy"])
+def test_chow_keeps_its_digits_and_its_degrees_of_freedom(noise, groups):
+    data = panel()
+    by = {"even": data.year % 2, "one is tiny": data.index < 2, "one lacks a dummy": data.d * (data.year % 2)}[groups]
+    data["y"] = data.x + data.d + noise * data.y
+    fit = bh.ols("y ~ x + z + d", data)
+    X, rows = np.column_stack([np.ones(len(data)), data.x, data.z, data.d]), np.asarray(by, bool)
+    wider = np.column_stack([X, X * rows[:, None]])
+    left, count, df = left_of(wider, fit.resid), rank(wider) - 4, len(data) - rank(wider)
+    test = bh.chow(fit, by)
+    assert test.df == (count, df)
+    assert_allclose(test.stat, ((fit.resid - left) ** 2).sum() / count / (left @ left / df), rtol=1e-9)

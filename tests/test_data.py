@@ -185,3 +185,12 @@ def test_crossed_keys_are_numbered_in_sorted_order(rng, levels, missing):
     key = cross([encode(pairs[:, 0], "a"), encode(pairs[:, 1], "b")])
     assert (key.codes[known] == codes).all() and (key.codes[~known] == -1).all() and key.has_missing == (missing > 0)
     assert (key.labels()["a"] * levels + key.labels()["b"] == distinct).all()
+
+
+def test_pandas_labels_that_are_not_text_or_not_unique():
+    values = np.column_stack([Y, FILLED, Y**2])
+    assert_allclose(bh.ols("`0` ~ `1`", pd.DataFrame(values)).coef[::-1], np.polyfit(FILLED, Y, 1))
+    for make in (lambda names: pd.DataFrame(values, columns=names), lambda names: pa.table(list(values.T), names)):
+        assert_allclose(bh.ols("y ~ 1", make(["y", "x", "x"])).coef, Y.mean())
+        with pytest.raises(bh.Error, match="2 columns named 'x'"):
+            bh.ols("y ~ x", make(["y", "x", "x"]))

@@ -376,3 +376,27 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(saved, tmp_path):
     assert (path.read_text(), list(tmp_path.iterdir())) == ("new", [path])
     with pytest.raises(bh.Error, match="no folder"), replacing(tmp_path / "absent" / "t.tex"):
         pass
+
+
+@pytest.mark.parametrize("row", [3, 40, 299])
+@pytest.mark.parametrize(("odd", "read"), [("01.10", "01.10"), ("NA", None), ("7", 7.0), ('"1,234.5"', 1234.5)])
+def test_a_regular_top_does_not_speak_for_the_whole_sample(saved, row, odd, read):
+    cells = [odd if number == row else "10.25" for number in range(1, 400)]
+    column = bh.read(saved("x,code\n" + "".join(f"{number}.5,{cell}\n" for number, cell in enumerate(cells)))).code
+    assert pd.isna(column[row - 1]) if read is None else column[row - 1] == read
+    assert column[0] == ("10.25" if isinstance(read, str) else 10.25)
+
+
+def test_notes_in_two_columns_above_a_table_are_not_the_table(saved):
+    notes = "item,value\n" + "".join(f"note {number},{number}.5\n" for number in range(20))
+    frame = bh.read(saved(notes + "a,b,c,d,e\n" + "1.5,2,3,4,5\n" * 30))
+    assert frame.shape == (30, 5) and list(frame) == list("abcde")
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "feather", "dta"])
+def test_a_frame_that_was_read_can_be_edited_in_place(tmp_path, ending):
+    data, path = pd.DataFrame({"x": [1.5, 2.5, -4.0], "k": [1, 2, 9]}), tmp_path / f"d.{ending}"
+    getattr(data.set_index("k") if ending in ("csv", "dta") else data, "to_" + ending.replace("dta", "stata"))(path)
+    frame = bh.read(path)
+    frame.loc[0, "x"], frame.loc[1, "k"] = 0.25, 7
+    assert (frame.x.tolist(), frame.k.tolist()) == ([0.25, 2.5, -4.0], [1, 7, 9])

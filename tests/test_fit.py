@@ -185,3 +185,37 @@ def test_the_summary_and_the_tables():
     assert "x1 | .5000909 .1179055 4.24 0.002 .2333701 .7668117" in lines
     page = bh.ols("y ~ `<b>`", {"y": [1, 2, 4], "<b>": [0, 1, 2]})._repr_html_()
     assert "&lt;b&gt;</td>" in page
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_predictions_on_plain_arrays(rng, intercept, instruction_set):
+    X, y, new = rng.normal(size=(30, 3)), rng.normal(size=30), rng.normal(size=(11, 3))
+    fit = bh.ols_xy(X, y, intercept=intercept)
+    coef = np.linalg.lstsq(np.column_stack([np.full(30, intercept), X]), y, rcond=None)[0]
+    new[2, 1] = np.nan
+    for given in (new, np.asfortranarray(new), new[::-2], new[:0], np.ma.masked_invalid(new), new.tolist()):
+        np.testing.assert_allclose(fit.predict(given), coef[0] + np.asarray(given) @ coef[1:])
+    new[5, 2] = np.inf
+    with pytest.warns(bh.FitWarning, match="'x3' is infinite"):
+        assert np.isnan(fit.predict(new)).nonzero()[0].tolist() == [2, 5]
+    with pytest.raises(bh.Error, match="3 regressors, but the data has 2 columns"):
+        fit.predict(new[:, :2])
+
+
+def test_an_array_reshaped_in_place_is_a_changed_input(rng):
+    X = rng.normal(size=(30, 2))
+    fit = bh.ols_xy(X, rng.normal(size=30))
+    X.resize((20, 3), refcheck=False)
+    assert (fit.names, fit.n) == (["Intercept", "x1", "x2"], 30)
+    with pytest.raises(bh.Error, match="has changed"):
+        _ = fit.resid
+
+
+@pytest.mark.parametrize("lost", ["y", "x", "w", "h"])
+def test_a_level_goes_with_the_last_of_its_usable_rows(rng, lost):
+    data = pd.DataFrame(rng.uniform(1, 2, (60, 3)), columns=["y", "x", "w"])
+    data = data.assign(g=np.arange(60) % 6, h=np.arange(60) // 30 * 1.0)
+    data.loc[(data.g == 0) | ((data.g == 3) & (data.index < 50)), lost] = np.nan
+    fit, complete = (bh.ols("y ~ x + C(g) + C(h)", rows, weights="w") for rows in (data, data.dropna()))
+    assert fit.names == complete.names and "C(g)[T.1]" not in fit.names and "C(g)[T.3]" in fit.names
+    np.testing.assert_allclose(fit.coef, complete.coef)

@@ -320,3 +320,22 @@ def assert_same_groups(fits, expected):
         np.testing.assert_allclose(getattr(fits, name), getattr(expected, name), rtol=1e-7, atol=1e-8, err_msg=name)
     key = fits.keys[fits.status == "ok"][-1]
     assert_same(fits[key].with_vcov(bh.cluster("t")), expected[key].with_vcov(bh.cluster("t")))
+
+
+def test_a_modest_file_is_loaded_only_for_a_fit_with_keys(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 12)
+    monkeypatch.setattr(files, "MODEST_BYTES", 1 << 20)
+    data = simulated()[["y", "x", "firm"]]
+    data.to_csv(path := tmp_path / "d.csv", index=False)
+    for formula, is_streamed in (("y ~ x", True), ("y ~ x | firm", False)):
+        fit = bh.ols(formula, path)
+        assert isinstance(fit._rows, StreamedRows) == is_streamed
+        assert_same(fit, bh.ols(formula, data))
+
+
+@pytest.mark.parametrize(("limit", "is_refused"), [("max", False), ("1000010000", True), ("9000000000", False)])
+def test_a_containers_limit_counts_as_the_machines(tmp_path, monkeypatch, limit, is_refused):
+    (tmp_path / "memory.max").write_text(limit + "\n")
+    (tmp_path / "memory.stat").write_text("anon 1000000000\nfile 8000000000\n")
+    monkeypatch.setattr(chunks, "CGROUP", tmp_path)
+    assert (chunks.available_memory() == 10_000) == is_refused

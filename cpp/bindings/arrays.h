@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "support/keys.h"
+#include "kernels/kernels.h"
 #include "support/threads.h"
 
 namespace betahat {
@@ -46,12 +46,7 @@ inline Column column_of(const py::array& array, Index rows) {
 inline Key key_of(const Array<Code>& codes, Index levels) {
   const Code* data = codes.data();
   require(levels >= 0 && levels <= kMaxRows && codes.size() <= kMaxRows, "too many levels or rows");
-  Row signs = 0;
-  for (Index i = 0, rows = codes.size(); i < rows; ++i) {
-    const Row place = static_cast<Row>(data[i]) + 1;
-    signs |= place | (static_cast<Row>(levels) - place);
-  }
-  require(signs <= INT32_MAX, "a code lies outside its levels");
+  require(kernels().codes_within(data, codes.size(), levels), "a code lies outside its levels");
   return {data, levels};
 }
 

@@ -45,5 +45,14 @@ Offsets offsets(const Column& source, Index first, Index count, Index origin, Co
   });
 }
 
+bool codes_within(const Code* codes, Index count, Index levels) {
+  Row highest = 0;
+  for (Index i = 0; i < count; ++i) {
+    const Row place = static_cast<Row>(codes[i]) + 1;
+    highest = place > highest ? place : highest;
+  }
+  return highest <= levels;
+}
+
 }  // namespace
 }  // namespace betahat

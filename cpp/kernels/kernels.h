@@ -91,6 +91,8 @@ struct Kernels {
   void (*load_codes)(const Code* codes, RowRange rows, Code least, Code offset, Code* out);
   // out[i] = column[first + i] - origin
   Offsets (*offsets)(const Column& column, Index first, Index count, Index origin, Code* out);
+  // Whether each code is -1 or a level.
+  bool (*codes_within)(const Code* codes, Index count, Index levels);
   // out[i] = codes[i], or `dropped` where keep[i] is zero.
   void (*mask_codes)(const Code* codes, const double* keep, Index count, Code dropped, Code* out);
   // Zeroes column 0 in the rows that hold a value that is not finite. Hashes the panel as it was.
@@ -115,6 +117,10 @@ struct Kernels {
   // of those infinite. `values` needs room for whole vectors.
   Index (*clip)(double* values, Index count, double low, double high, bool trim);
 
+  // out[i] = units[i] * stride + steps[periods[i]], or -1 where either code is. Null units are 0, and null steps 0, 1,
+  // ...
+  void (*place_times)(const Code* units, const Code* periods, const Index* steps, Index stride, Index count,
+                      Index* out);
   // Over places first ... last of a time line: the least rise to the next place; and, by row, the row `back` places
   // earlier if it is also that many steps earlier, or else -1.
   Index (*least_step)(const Index* times, const Row* order, Index first, Index last);

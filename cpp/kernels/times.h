@@ -13,6 +13,18 @@ BETAHAT_INLINE auto along(const Row* order, Body&& body) {
   return body([](Index place) { return place; });
 }
 
+void place_times(const Code* units, const Code* periods, const Index* __restrict steps, Index stride, Index count,
+                 Index* __restrict out) {
+  const auto place = [=](auto unit_at, auto step_of) {
+    for (Index i = 0; i < count; ++i)
+      out[i] = (unit_at(i) * stride + step_of(periods[i])) | (unit_at(i) | periods[i]) >> 31;
+  };
+  const auto with = [=](auto step_of) {
+    units ? place([=](Index i) { return units[i]; }, step_of) : place([](Index) { return 0; }, step_of);
+  };
+  steps ? with([=](Code period) { return steps[period < 0 ? 0 : period]; }) : with([](Code period) { return period; });
+}
+
 Index least_step(const Index* times, const Row* order, Index first, Index last) {
   return along(order, [=](auto row_at) {
     Index smallest = INT64_MAX;

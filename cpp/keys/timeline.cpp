@@ -9,14 +9,10 @@ namespace betahat {
 
 Buffer<Index> place_in_time(const Key& entity, const Key& periods, const Index* steps, Index stride, Index rows) {
   Buffer<Index> times(rows);
+  const bool has_gaps = periods.levels && steps[periods.levels - 1] != periods.levels - 1;
   parallel_ranges(rows, kLightGrain, [&](Index first, Index last) {
-    const Code *units = entity.codes, *codes = periods.codes;
-    const Index apart = stride, *step_of = steps;
-    Index* out = times.data();
-    for (Index i = first; i < last; ++i) {
-      const Code unit = units ? units[i] : 0;
-      out[i] = (unit | codes[i]) < 0 ? -1 : unit * apart + step_of[codes[i]];
-    }
+    kernels().place_times(entity.codes ? entity.codes + first : nullptr, periods.codes + first,
+                          has_gaps ? steps : nullptr, stride, last - first, &times[first]);
   });
   return times;
 }

@@ -21,7 +21,8 @@ struct Timeline {
   }
 };
 
-// times[i] = entity * stride + steps[period], or -1 where either is missing. The entity may have no codes.
+// times[i] = entity * stride + steps[period], or -1 where either is missing. The steps ascend from 0, and the entity
+// may have no codes.
 Buffer<Index> place_in_time(const Key& entity, const Key& periods, const Index* steps, Index stride, Index rows);
 
 // The least rise from one row's time to the next, or INT64_MAX if there is none. Rows with no time must come first:

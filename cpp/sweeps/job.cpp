@@ -164,7 +164,7 @@ void scores(const Context& at, Slice slice, double* sums) {
     const Code first = static_cast<Code>(at.job.first), last = static_cast<Code>(at.job.last);
     for (Index i = 0; i < count; ++i) levels[i] = codes[i] >= first && codes[i] < last ? codes[i] - first : -1;
     for (Index i = 0; i < count; ++i)
-      if (levels[i] >= 0) table[levels[i] * ld + at.layout.size] += 1;
+      if (levels[i] >= 0) table[levels[i] * ld + at.layout.size] = 1;
     kernels().to_rows(panel.view(width), resid, rows.data(), padded(width));
     kernels().scatter(rows.data(), padded(width), padded(width), count, levels.data(), nullptr, table, ld);
     for (const Panel::Sparse& factor : panel.sparse())

@@ -23,7 +23,7 @@ struct Job {
     kLevelSums,   // a table by level, whose spare rows hold the tallies, each slot's sum and its squares
     kGradient,    // X'We for the residual `exact`, as a double-double for each slot
     kWhite,       // for each fit, White's meat by slot
-    kScores,      // for levels first ... last of a cluster key, the summed scores by slot and then the rows
+    kScores,      // for levels first ... last of a cluster key, the summed scores by slot, and over 0 if it has rows
   } kind = kGram;
   std::vector<std::shared_ptr<const Projection>> fits{};
   Buffer<double> exact{};

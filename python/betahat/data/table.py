@@ -84,9 +84,8 @@ class Table:
 
     def require(self, name: str) -> None:
         """Refuse a name that is no column's."""
-        if self._format == "mapping" and name in self:  # it may not have been loaded
-            return
-        self.column(name)
+        if self._format == "pandas" or name not in self:  # only pandas fetches a column sooner than it lists them
+            self.column(name)
 
     def _fetch(self, name: str) -> Column:
         """Each library's own lookup comes first, since a wide table's names take longer to list than a fit takes."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat import _core
 from betahat.caching import cached_property
 from betahat.data.columns import Floats, kind_of
 from betahat.data.table import Table
@@ -79,7 +80,7 @@ class Margins:
         name, subject = self.variable, self.subject
         if kind_of(self.observed.table.column(name)) == "category":
             key = self.observed.table.key(name)
-            return set(key.levels[key.sizes(subject.used) > 0].tolist()) <= {0, 1}
+            return set(key.levels[_core.present_levels(key.view, subject.used)].tolist()) <= {0, 1}
         if not self.is_number(name):
             return False
         values = self.observed.table.numbers(name)
@@ -100,7 +101,7 @@ class Margins:
         if not is_factor and len(np.unique(table.numbers(name)[subject.probe])) > 2:
             return None
         key = table.key(name)
-        levels = key.levels[key.sizes(subject.used) > 0]
+        levels = key.levels[_core.present_levels(key.view, subject.used)]
         return list(levels) if is_factor or len(levels) <= 2 else None
 
     def range_of(self, name: str) -> tuple[float, float]:

@@ -4,7 +4,8 @@ import math
 import os
 import resource
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from betahat.data.columns import Column, Mask
@@ -17,6 +18,7 @@ from betahat.variance.choice import Variance
 T = TypeVar("T")
 Task = Callable[[Table], T | None]  # None, from a chunk that has nothing to add
 
+CGROUP = Path("/sys/fs/cgroup")  # as a container sees its own
 COPIES = 2.5  # of the loaded columns: their pieces, each column in one piece, and the fit's own arrays
 
 
@@ -122,11 +124,14 @@ def blaming(place: str) -> Iterator[None]:
 
 
 def available_memory() -> float:
-    """The machine's free bytes, or what `ulimit -v` leaves if that is less."""
+    """The machine's free bytes, or what `ulimit -v` or a container's limit leaves if that is less."""
     import psutil
 
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     allowed = math.inf if limit == resource.RLIM_INFINITY else limit - psutil.Process().memory_info().vms
+    with suppress(OSError, KeyError, ValueError):  # there may be no such files, and no limit is spelled 'max'
+        used = dict(map(str.split, (CGROUP / "memory.stat").read_text().splitlines()))["anon"]  # not the file cache
+        allowed = min(allowed, int((CGROUP / "memory.max").read_text()) - int(used))
     return float(min(psutil.virtual_memory().available, allowed))
 
 

@@ -61,3 +61,13 @@ def normal_equations(X, y, vcov="iid", groups=None):
 def lstsq(X, y, vcov="iid", groups=None):
     coef = np.linalg.lstsq(X, y, rcond=None)[0]
     return coef, numpy_errors(X, y - X @ coef, np.linalg.inv(X.T @ X), vcov, groups)
+
+
+def two_way(X, y, keys):
+    """Clustered by two keys of codes, where each pair of them is one row. Negative eigenvalues are left."""
+    (n, k), bread = X.shape, np.linalg.inv(X.T @ X)
+    coef = bread @ (y @ X)
+    scores = X.T * (y - X @ coef)
+    sums = [np.array([np.bincount(key, row) for row in scores]) for key in keys]
+    meat, fewest = sum(each @ each.T for each in sums) - scores @ scores.T, min(each.shape[1] for each in sums)
+    return coef, np.sqrt(np.diag(bread @ meat @ bread) * fewest / (fewest - 1) * (n - 1) / (n - k))

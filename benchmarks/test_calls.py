@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import betahat as bh
-from simulate import add_ones, frame, normal_equations, numbers, numpy_errors, regressors
+from simulate import add_ones, frame, normal_equations, numbers, numpy_errors, regressors, two_way
 
 pytestmark = pytest.mark.parametrize("rows", [200, 20_000, 2_000_000])
 RNG = np.random.default_rng
@@ -93,6 +93,28 @@ def test_cluster_keys(race, rows, stored):
         return normal_equations(X, table["y"].to_numpy(), "cluster", np.asarray(key))
 
     race(lambda: numbers(bh.ols(formula, table, vcov=bh.cluster("firm"))), {"numpy": numpy})
+
+
+@pytest.mark.parametrize("option", ["clusters", "two-way clusters", "frequencies", "names"])
+def test_ols_xy_with(race, rows, option):
+    X, y = regressors(rows, 2 if option == "two-way clusters" else 5)  # few, or the variance needs a repair
+    full, firm, year = add_ones(X), np.arange(rows) // 10, np.arange(rows) % 10
+    X[:, 0] = full[:, 1] = X[:, 0] + np.sin(firm) + np.sin(year)
+    y += 3 * (np.cos(firm) + np.cos(year)) * X.sum(axis=1)
+    count, names = year + 1, list("abcde")
+    given = {"clusters": {"vcov": bh.cluster(firm)}, "frequencies": {"freq": count}, "names": {"names": names}}
+    given = given.get(option, {"vcov": bh.cluster(firm, year)})
+
+    def numpy():
+        if option == "frequencies":
+            root = np.sqrt(count)
+            coef, se = normal_equations(full * root[:, None], y * root)
+            return coef, se * np.sqrt((rows - 6) / (count.sum() - 6))
+        if option != "two-way clusters":
+            return normal_equations(full, y, *(("cluster", firm) if option == "clusters" else ()))
+        return two_way(full, y, [firm, year])
+
+    race(lambda: numbers(bh.ols_xy(X, y, **given)), {"numpy": numpy})
 
 
 @pytest.mark.parametrize("report", ["summary", "tidy", "table"])

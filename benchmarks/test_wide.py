@@ -15,7 +15,7 @@ import pytest
 from scipy import linalg
 
 import betahat as bh
-from simulate import add_ones, frame, normal_equations, numbers, numpy_errors, regressors
+from simulate import add_ones, frame, normal_equations, numbers, regressors, two_way
 
 pytestmark = pytest.mark.parametrize("rows", [200, 20_000, 2_000_000])
 RNG = np.random.default_rng
@@ -101,16 +101,8 @@ def test_clusters(race, rows, keys):
 
     def numpy():
         X, y = design_of(table, names), table["y"].to_numpy()
-        bread = np.linalg.inv(X.T @ X)
-        coef = bread @ (y @ X)
-        resid = y - X @ coef
         groups = [pd.factorize(table[key])[0] if keys == "text" else table[key].to_numpy() for key in by]
-        if len(groups) == 1:
-            return coef, numpy_errors(X, resid, bread, "cluster", groups[0])
-        scores = X.T * resid
-        sums = [np.array([np.bincount(group, row) for row in scores]) for group in groups]
-        meat, fewest = sum(each @ each.T for each in sums) - scores @ scores.T, min(each.shape[1] for each in sums)
-        return coef, np.sqrt(np.diag(bread @ meat @ bread) * fewest / (fewest - 1) * (rows - 1) / (rows - 7))
+        return two_way(X, y, groups) if keys == "two-way" else normal_equations(X, y, "cluster", groups[0])
 
     race(lambda: numbers(bh.ols(formula, table, vcov=bh.cluster(*by))), {"numpy": numpy})
 

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -219,3 +220,28 @@ def test_a_level_goes_with_the_last_of_its_usable_rows(rng, lost):
     fit, complete = (bh.ols("y ~ x + C(g) + C(h)", rows, weights="w") for rows in (data, data.dropna()))
     assert fit.names == complete.names and "C(g)[T.1]" not in fit.names and "C(g)[T.3]" in fit.names
     np.testing.assert_allclose(fit.coef, complete.coef)
+
+
+@pytest.mark.filterwarnings("ignore:The variance clustered")
+@pytest.mark.parametrize("library", ["pandas", "polars", "named array"])
+@pytest.mark.parametrize("keys", [0, 1, 2])
+def test_small_frames_and_named_arrays_keep_their_names_and_rows(rng, library, keys):
+    data = pd.DataFrame(rng.normal(size=(90, 3)), columns=["fees", "size", "age"])
+    ids = [np.arange(90) // 3, np.arange(90) % 17][:keys]
+    table = pl.from_pandas(data) if library == "polars" else data.copy()
+    X, y, names = table[["size", "age"]], table["fees"], None
+    if library == "named array":
+        X, y, names = X.to_numpy(), y.to_numpy(), ["size", "age"]
+    fit = bh.ols_xy(X, y, names=names, vcov=bh.cluster(*ids) if keys else "iid")
+    full = np.column_stack([np.ones(90), data["size"], data.age])
+    expected = reference.ols(full, data.fees, "cluster" if keys else "iid", clusters=[each.copy() for each in ids])
+    reset = bh.reset(bh.ols("fees ~ size + age", data, vcov=bh.cluster(*ids) if keys else "iid", freq=np.ones(90)))
+    for each in ids:
+        each[:] = 0
+    if library == "pandas":
+        X.loc[3, "size"] = 99
+    reference.assert_agrees(fit, expected)
+    assert (fit.names, fit.outcome) == (["Intercept", "size", "age"], "y" if names else "fees")
+    assert list(fit.clusters) == [[], ["cluster"], ["cluster 1", "cluster 2"]][keys]
+    assert isinstance(fit.with_vcov(bh.newey_west(1)).tidy(), pl.DataFrame if library == "polars" else pd.DataFrame)
+    np.testing.assert_allclose(bh.reset(fit).stat, reset.stat)

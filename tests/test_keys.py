@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from betahat import _core
-from betahat.data.columns import as_column
+from betahat.data.columns import arrow_numbers, as_column
 from betahat.data.keys import cross, encode
 from betahat.data.table import Table
 from betahat.data.time import TimeIndex
@@ -103,3 +103,31 @@ def test_earlier_rows_are_found_across_gaps(rng, rows, shuffled, instruction_set
     for steps in (1, -1, 0, 4, -7, 30):
         assert_array_equal(time.earlier_rows(steps), np.append(known, -1)[index.get_indexer(100 * firm + year - steps)])
     assert (time.earlier_rows(2**30) == -1).all()
+
+
+@seeded
+@given(st.lists(texts, min_size=1, max_size=150))
+def test_text_as_objects(values):
+    assert_codes(encode(np.array(values, object), "k"), [text if text and text.strip() else None for text in values])
+
+
+@seeded
+@given(st.one_of(st.lists(st.floats(), min_size=1), st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1)))
+def test_sparse_numbers(values):
+    assert_codes(encode(np.array(values * 2), "k"), [None if value != value else value for value in values * 2])
+
+
+def test_dates_with_gaps():
+    dates = np.array(["2020-03-01", "NaT", "1960-01-31", "2020-03-01"], "datetime64[D]")
+    assert_codes(encode(dates, "k"), dates.tolist())
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1"])
+@pytest.mark.parametrize("rows", [1001, 70_003])
+def test_nulls_become_nan_in_any_slice_of_any_chunk(rng, dtype, rows):
+    values, missing = rng.integers(0, 99, rows).astype(dtype), rng.random(rows) < 0.3
+    whole, expected = pa.array(values, mask=missing), np.where(missing, np.nan, values)
+    for start in (0, 3, 64):
+        column = pa.chunked_array([whole[start:200], whole[200:200], whole[200:], pa.array(values[:70])])
+        assert_array_equal(arrow_numbers(column), np.concatenate([expected[start:], values[:70]]))
+    assert_array_equal(arrow_numbers(as_column(pd.Series(values).convert_dtypes().mask(missing), "x")), expected)

@@ -23,17 +23,20 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw py::value_error(message);
 }
 
-// The type of an array that the kernels can read in place.
-inline std::optional<Type> readable_type(const py::array& array) {
-  const py::dtype dtype = array.dtype();
+inline std::optional<Type> type_of(const py::dtype& dtype) {
   const char order = dtype.byteorder(), kind = dtype.kind();
   const auto size = dtype.itemsize();
-  if ((order != '=' && order != '|') || !(array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_)) return {};
+  if (order != '=' && order != '|') return {};
   if (kind == 'f' && (size == 8 || size == 4)) return size == 8 ? Type::f64 : Type::f32;
   if (kind == 'i') return size == 8 ? Type::i64 : size == 4 ? Type::i32 : size == 2 ? Type::i16 : Type::i8;
   if (kind == 'u' || kind == 'b')
     return size == 8 ? Type::u64 : size == 4 ? Type::u32 : size == 2 ? Type::u16 : Type::u8;
   return {};
+}
+
+// The type of an array that the kernels can read in place.
+inline std::optional<Type> readable_type(const py::array& array) {
+  return array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_ ? type_of(array.dtype()) : std::nullopt;
 }
 
 inline Column column_of(const py::array& array, Index rows) {

@@ -3,6 +3,7 @@
 
 namespace betahat {
 void bind_descriptive(py::module_& module);
+void bind_columns(py::module_& module);
 void bind_keys(py::module_& module);
 void bind_design(py::module_& module);
 void bind_fit(py::module_& module);
@@ -41,6 +42,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("instruction_set", [] { return kernels().name; });
   module.def("use_instruction_set", use_instruction_set);
   if (const char* forced = std::getenv("BETAHAT_ISA"); forced && *forced) use_instruction_set(forced);
+  bind_columns(module);
   bind_keys(module);
   bind_design(module);
   bind_timeline(module);

@@ -54,9 +54,15 @@ bool has_negative_weight(const Design& design) {
   return false;
 }
 
-std::optional<Estimate> fit_arrays(py::handle x, py::handle y, py::handle weights, bool intercept, int kind) {
+std::optional<Estimate> fit_arrays(py::handle x, py::handle y, py::handle weights, bool intercept, int kind,
+                                   const py::tuple& clusters) {
   auto design = read_design(x, y, weights);
   if (!design) return {};
+  for (const py::handle key : clusters) {
+    const auto& held = key.cast<const HeldKey&>();
+    if (held.codes.size() != design->rows) return {};
+    design->clusters.push_back(held.key);
+  }
   const Index outcome = std::ssize(design->terms);
   Model model{std::vector<Index>(outcome - !intercept), outcome};
   std::iota(model.regressors.begin(), model.regressors.end(), Index{!intercept});

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "support/keys.h"
+#include "support/validity.h"
 
 namespace betahat {
 
@@ -19,17 +20,19 @@ struct Encoding {
 // times the rows.
 std::optional<Encoding> encode_whole(const Column& column, Index rows);
 
+// Any numbers, by hashing. Each level is given as a row that has it. NaN is missing, and so in `dates` is NumPy's NaT.
+Encoding encode_numbers(const Column& column, Index rows, bool dates);
+
 // Numbers the pairs of levels that occur, which are left * right.levels + right.
 Encoding encode_pairs(const Key& left, const Key& right, Index rows);
 
 // Rows of text as Arrow lays them out: row i is bytes offsets[i] ... offsets[i + 1] of `data`.
 struct TextChunk {
-  Index rows;
+  Index start, rows;  // each chunk starts where the last ends
   const char* offsets;
   bool large;  // whether they have 64 bits, or 32
   std::string_view data;
-  const std::uint8_t* valid;  // a bit for each row, from bit `first_bit` on; null if all are valid
-  Index first_bit;
+  Validity valid;
 };
 
 struct TextEncoding {
@@ -40,5 +43,6 @@ struct TextEncoding {
 
 // A row is missing if it is not valid, or holds nothing but spaces.
 TextEncoding encode_text(std::span<const TextChunk> chunks);
+TextEncoding encode_text(std::span<const std::string_view> texts);
 
 }  // namespace betahat

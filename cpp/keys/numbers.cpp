@@ -1,9 +1,11 @@
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <mutex>
 #include <numeric>
 
 #include "kernels/kernels.h"
+#include "keys/dictionary.h"
 #include "keys/encode.h"
 #include "support/threads.h"
 
@@ -45,6 +47,26 @@ void rank_offsets(Encoding& result, Index origin, Code low, Code high) {
     for (Index i = first; i < last; ++i) codes[i] = ranks[place(codes[i])];
   });
 }
+
+// A number, as bits in the same order, and a row that has it.
+struct Number {
+  std::uint64_t bits;
+  Index row;
+
+  template <class T>
+  static std::uint64_t bits_of(T value) {
+    constexpr std::uint64_t kSign = std::uint64_t{1} << 63;
+    if constexpr (std::is_floating_point_v<T>) {
+      const auto raw = std::bit_cast<std::uint64_t>(value + 0.0);  // -0 is 0
+      return raw & kSign ? ~raw : raw | kSign;
+    } else {
+      return static_cast<std::uint64_t>(value) ^ (std::is_signed_v<T> ? kSign : 0);
+    }
+  }
+  std::uint64_t hash() const { return mix(bits * 0x9e3779b97f4a7c15u); }
+  bool operator==(const Number& other) const { return bits == other.bits; }
+  bool operator<(const Number& other) const { return bits < other.bits; }
+};
 
 // For pairs too sparse for a table.
 Encoding sort_pairs(const Key& left, const Key& right, Index rows) {
@@ -112,6 +134,26 @@ std::optional<Encoding> encode_whole(const Column& column, Index rows) {
   if (!whole.fit || Index{whole.high} - whole.low >= 8 * rows + 65536) return std::nullopt;
   result.has_missing = whole.missing;
   rank_offsets(result, *origin, whole.low, whole.high);
+  return result;
+}
+
+Encoding encode_numbers(const Column& source, Index rows, bool dates) {
+  Encoding result{Buffer<Code>(rows), {}};
+  std::vector<Index> levels;
+  const auto read = [=, column = source](Index first, Index count, Number* batch, Code* out) {
+    visit(column.type, [&]<class T>(T) {
+      for (Index i = 0; i < count; ++i) {
+        const T value = element<T>(column, first + i);
+        batch[i] = {Number::bits_of(value), first + i};
+        out[i] = -(value != value || (dates && batch[i].bits == 0));
+      }
+    });
+  };
+  result.has_missing = encode_by_hash<Number>(result.codes, read, [&](const Number& level) {
+    levels.push_back(level.row);
+    return true;
+  });
+  result.levels = {levels.data(), std::ssize(levels)};
   return result;
 }
 

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "linalg/cholesky.h"
+
 namespace betahat {
 namespace {
 
@@ -49,6 +51,12 @@ void repair(const Solution& solution, const Variance& variance, bool has_mean_ef
       part[i][j] = i < first || j < first ? 0 : result.matrix[i][j] / unit[i] / unit[j];
       standardize[i][j] *= unit[j];
     }
+  bool is_positive = true;
+  cholesky(part, [&](Index j, double squared, const double*) {
+    is_positive &= squared > 0 || j < first || !solution.is_kept(j);
+    return squared > 0;
+  });
+  if (is_positive) return;
   const std::optional<Matrix> repaired = variance.repair(part, standardize);
   if (!repaired) return;
   for (Index i = first; i < k; ++i)

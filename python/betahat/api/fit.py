@@ -286,7 +286,7 @@ class Fit:
         """
         rows = self._kept_rows
         if type(rows) is ArrayRows and interval is None and level == 0.95 and type(data) is np.ndarray:
-            predicted = _core.predict_arrays(data, self.coef, rows.origin)
+            predicted = _core.predict_arrays(data, self.coef, rows.origin[0])
             if predicted is not None:
                 return predicted
         sample = rows.sample if isinstance(rows, ResidentRows) and self._recipe.effects else None

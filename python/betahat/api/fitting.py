@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from numpy import ndarray
-
 from betahat import _core
 from betahat.api.fit import Fit
 from betahat.api.sources import columns_named, load_table, open_chunks
@@ -11,11 +9,11 @@ from betahat.data.table import Table
 from betahat.errors import check_whole
 from betahat.estimators.arrays import prepare_arrays
 from betahat.estimators.model import evaluator_for, prepare
-from betahat.estimators.plain import ArrayRows, fit_columns
+from betahat.estimators.plain import fit_arrays, fit_columns
 from betahat.estimators.rows import fit_sample
 from betahat.estimators.sample import Options
 from betahat.formula.parse import Formula, parse
-from betahat.variance.choice import BY_NAME, NAMED, as_variance
+from betahat.variance.choice import as_variance
 
 if TYPE_CHECKING:
     from betahat.streams.chunks import Chunks
@@ -114,12 +112,10 @@ def ols_xy(
     >>> bh.ols_xy([1, 2, 3], [3, 5, 7]).coef.round(2)
     array([1., 2.])
     """
-    intercept = bool(intercept)
-    if freq is None and names is None and type(X) is ndarray and type(vcov) is str and vcov in NAMED:
-        estimate = _core.fit_arrays(X, y, weights, intercept, NAMED[vcov])
-        if estimate is not None:
-            return Fit._of(ArrayRows(estimate, (X, y, weights), intercept, BY_NAME[vcov]))
-    sample, model = prepare_arrays(X, y, intercept, names, Options(as_variance(vcov), weights, freq))
+    intercept, variance = bool(intercept), as_variance(vcov)
+    if freq is None and (rows := fit_arrays(X, y, weights, intercept, names, variance)):
+        return Fit._of(rows)
+    sample, model = prepare_arrays(X, y, intercept, names, Options(variance, weights, freq))
     return Fit._of(fit_sample(sample, [model])[0])
 
 

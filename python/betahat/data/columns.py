@@ -1,12 +1,12 @@
 """One column from any library, as a NumPy array, an Arrow array or a pandas Categorical."""
 
 import sys
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from betahat import _core
 from betahat.errors import Error
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -15,9 +15,10 @@ Numbers: TypeAlias = NDArray[Any]  # float, integer or Boolean, as the kernel re
 Column: TypeAlias = Any  # np.ndarray, pa.ChunkedArray or pd.Categorical
 
 
-_ARROW_NUMBERS = {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-_ARROW_NUMBERS |= {"float": "float32", "double": "float64"}
-_POLARS_NUMBERS = {name.capitalize().replace("Ui", "UI") for name in _ARROW_NUMBERS.values()}
+_WHOLE = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_ARROW_NUMBERS = {name: np.dtype(name) for name in (*_WHOLE, "double")} | {"float": np.dtype(np.float32)}
+_POLARS_NUMBERS = {dtype.name.capitalize().replace("Ui", "UI") for dtype in _ARROW_NUMBERS.values()}
+_ARROW_KINDS: dict[int, str] = {}  # by the id of a type, once it has been met
 _NUMPY_KINDS = dict.fromkeys("fiub", "number") | dict.fromkeys("UST", "text") | {"M": "date"}
 
 
@@ -51,7 +52,19 @@ def as_column(values: Any, name: str) -> Column:
         return _from_sequence(values, name)
     if str(getattr(values, "dtype", "")).startswith("period"):
         return values.to_timestamp().to_numpy()
+    stored = getattr(values, "_data", None)  # of a nullable pandas column, whose own conversion goes row by row
+    if type(stored) is np.ndarray and stored.dtype in _ARROW_NUMBERS.values() and stored.flags.c_contiguous:
+        return _with_nulls(stored, values.isna())
     return from_arrow(values.__arrow_array__())
+
+
+def _with_nulls(values: NDArray[Any], missing: Mask) -> Column:
+    if not np.count_nonzero(missing):
+        return values
+    import pyarrow as pa
+
+    buffers = [pa.py_buffer(~np.packbits(missing, bitorder="little")), pa.py_buffer(values)]
+    return pa.chunked_array([pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)])
 
 
 def from_polars(series: Any) -> Column:
@@ -61,17 +74,17 @@ def from_polars(series: Any) -> Column:
     if kind in ("Object", "Int128"):
         return np.array(series.to_list(), dtype=object)
     # An Enum declares its order. A Categorical's is an accident of the rows, so it is sorted like text.
-    return (series.cast(str) if kind == "Categorical" else series).to_frame().to_arrow()[0]
+    series = series.cast(str) if kind == "Categorical" else series
+    return from_arrow(series.to_arrow()) if series.n_chunks() == 1 else series.to_frame().to_arrow()[0]
 
 
 def from_arrow(values: Any) -> Column:
     """An Arrow array, chunked or not."""
     if not hasattr(values, "num_chunks"):
-        import pyarrow as pa
-
-        values = pa.chunked_array([values])
-    dtype = _ARROW_NUMBERS.get(str(values.type))
-    if not dtype or values.num_chunks != 1 or values.null_count or not len(values):
+        values = sys.modules["pyarrow"].chunked_array([values])
+    if values.null_count or values.num_chunks != 1 or not len(values):
+        return values
+    if (dtype := _ARROW_NUMBERS.get(str(values.type))) is None:
         return values
     return values.to_numpy() if "pandas" in sys.modules else _arrow_view(values.chunk(0), dtype)
 
@@ -122,33 +135,31 @@ def in_one_piece(column: Any) -> Any:
 def arrow_numbers(column: Any) -> NDArray[Any]:
     """An Arrow column of numbers, with NaN for its nulls. Arrow's own conversion is several times slower with nulls."""
     dtype = _ARROW_NUMBERS.get(str(column.type))
-    chunks = [chunk for chunk in column.chunks if len(chunk)]
-    if dtype is None or not chunks:
+    if dtype is None or not len(column) or (len(column) < 1000 and "pandas" in sys.modules):
         return np.asarray(column.to_numpy())
-    views = [_arrow_view(chunk, dtype) for chunk in chunks]
-    if not column.null_count:
-        return views[0] if len(views) == 1 else np.concatenate(views)
-    values, start = np.concatenate(views, dtype=dtype if dtype == "float32" else np.float64), 0
-    for chunk in chunks:
-        if chunk.null_count:
-            valid = np.unpackbits(
-                np.frombuffer(chunk.buffers()[0], np.uint8), count=chunk.offset + len(chunk), bitorder="little"
-            )
-            values[start + np.flatnonzero(valid[chunk.offset :] == 0)] = np.nan
-        start += len(chunk)
-    return values
+    if column.null_count:
+        return _core.numbers_with_nulls(arrow_buffers(column), dtype)
+    views = [_arrow_view(chunk, dtype) for chunk in column.chunks if len(chunk)]
+    return views[0] if len(views) == 1 else np.concatenate(views)
+
+
+def arrow_buffers(column: Any) -> list[tuple[Any, ...]]:
+    """A column's chunks, as the kernel takes them."""
+    if column.num_chunks == 1 and (rows := len(chunk := column.chunk(0))):
+        return [(rows, chunk.offset, *chunk.buffers())]
+    return [(len(chunk), chunk.offset, *chunk.buffers()) for chunk in column.chunks if len(chunk)]
 
 
 def kind_of(column: Column) -> str:
     """'number' (Booleans too), 'text', 'category', 'date' or 'other'."""
     if isinstance(column, np.ndarray):
         return _kind_of_objects(column) if column.dtype.kind == "O" else _NUMPY_KINDS.get(column.dtype.kind, "other")
-    if is_instance(column, "pandas", "Categorical"):
+    stored = getattr(column, "type", None)
+    if stored is None:
         return "category"
-    return _kind_of_arrow(column.type)
+    return _ARROW_KINDS.get(stored.id) or _ARROW_KINDS.setdefault(stored.id, _kind_of_arrow(stored))
 
 
-@lru_cache(maxsize=64)
 def _kind_of_arrow(stored: Any) -> str:
     from pyarrow import types
 

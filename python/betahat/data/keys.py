@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from betahat import _core
 from betahat.caching import cached_property
-from betahat.data.columns import Column, Mask, is_instance, kind_of
+from betahat.data.columns import Column, Mask, arrow_buffers, as_column, from_arrow, is_instance, kind_of
 from betahat.errors import Error, warn_of_undefined
 
 
@@ -68,7 +68,11 @@ class Key:
     @property
     def finite(self) -> "Key":
         """The key as a fit uses it: an infinite value is missing, with a warning."""
-        return self._without_infinity if self.levels.dtype.kind == "f" and np.isinf(self.levels).any() else self
+        return self._without_infinity if self.has_infinite else self
+
+    @property
+    def has_infinite(self) -> bool:
+        return self.levels.dtype.kind == "f" and bool(np.count_nonzero(np.isinf(self.levels)))
 
     @cached_property
     def _without_infinity(self) -> "Key":
@@ -106,7 +110,7 @@ def encode(column: Column, name: str) -> Key:
     if isinstance(column, np.ndarray):
         return _from_numpy(column, name)
     if is_instance(column, "pandas", "Categorical"):
-        return _recoded(_declared(column.categories.to_numpy(), name), column.codes)
+        return _declared(_categories(column.categories), column.codes, name)
     return _from_arrow(column, name)
 
 
@@ -127,15 +131,19 @@ def _spread(key: Key, known: Mask) -> Key:
 def _from_numpy(values: NDArray[Any], name: str) -> Key:
     if not (values.dtype.isnative and values.flags.aligned):
         values = values.astype(values.dtype.newbyteorder("="))
-    if values.dtype.kind in "iub" or values.dtype in (np.float32, np.float64):
-        whole = _core.encode_whole(values)
-        if whole is not None:
+    is_date = values.dtype.kind == "M"
+    if is_date or values.dtype.kind in "iub" or values.dtype in (np.float32, np.float64):
+        if not is_date and (whole := _core.encode_whole(values)):
             return Key(name, whole[0], whole[1].astype(values.dtype, copy=False), whole[2], (), True)
+        codes, rows, has_missing = _core.encode_numbers(values.view(np.int64) if is_date else values, is_date)
+        return Key(name, codes, values[rows], has_missing, (), True)
+    if values.dtype.kind in "OUT" and (texts := _core.encode_objects(values.astype(object, copy=False))):
+        return Key(name, *texts, (), True)
     import pandas as pd
 
     try:
-        codes, levels = pd.factorize(values.astype(object) if values.dtype.kind in "ST" else values)
-        return _recoded(_sorted(np.asarray(levels), name), codes)
+        places, levels = pd.factorize(values.astype(object) if values.dtype.kind in "ST" else values)
+        return _recoded(_sorted(np.asarray(levels), name), places)
     except TypeError:
         raise Error(f"'{name}' holds values that cannot be sorted into levels. Use numbers or text.") from None
 
@@ -150,7 +158,7 @@ def _from_arrow(column: Any, name: str) -> Key:
         encoded = column.unify_dictionaries()
         encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
         codes = encoded.indices.cast("int32").fill_null(-1) if encoded.null_count else encoded.indices
-        return _recoded(_declared(encoded.dictionary.to_numpy(zero_copy_only=False), name), codes.to_numpy())
+        return _declared(from_arrow(encoded.dictionary), codes.to_numpy(), name)
     if getattr(column.type, "tz", None):
         import pyarrow.compute as pc
 
@@ -164,8 +172,7 @@ def _from_text(column: Any, name: str) -> Key:
     stored = str(column.type)
     if stored == "string_view":
         column = column.cast(stored := "large_string")
-    chunks = [(len(chunk), chunk.offset, *chunk.buffers()) for chunk in column.chunks if len(chunk)]
-    return Key(name, *_core.encode_text(chunks, stored == "large_string"), (), True)
+    return Key(name, *_core.encode_text(arrow_buffers(column), stored == "large_string"), (), True)
 
 
 def _sorted(levels: NDArray[Any], name: str) -> Key:
@@ -173,26 +180,26 @@ def _sorted(levels: NDArray[Any], name: str) -> Key:
     if kind_of(levels) != "text":
         order = np.argsort(levels)
         return Key(name, np.argsort(order).astype(np.int32), levels[order], False)
-    import pyarrow as pa
-
-    texts = [
-        level.decode(errors="replace") if isinstance(level, bytes) else "" if level is None else str(level)
-        for level in levels
-    ]
-    return _from_text(pa.chunked_array([texts], pa.large_string()), name)
+    spelled = (level if isinstance(level, bytes) else str(level).encode(errors="backslashreplace") for level in levels)
+    return _from_numpy(np.array([text.decode(errors="replace") for text in spelled], object), name)
 
 
-def _declared(levels: NDArray[Any], name: str) -> Key:
-    """The same, with the levels left in their order."""
-    if kind_of(levels) == "text":
-        key = _sorted(levels, name)
-        firsts = np.unique(key.codes, return_index=True)[1][key.has_missing :]
-        order = np.argsort(firsts)
-        return Key(name, np.append(np.argsort(order), -1).astype(np.int32)[key.codes], key.levels[order], False)
-    import pandas as pd
+def _categories(index: Any) -> Column:
+    """Text stays in Arrow's form, if pandas has it so."""
+    return as_column(index, "") if index.dtype == "string" or index.dtype == "str" else index.to_numpy()
 
-    known = ~pd.isna(levels)
-    return Key(name, np.where(known, known.cumsum() - 1, -1).astype(np.int32), levels[known], False)
+
+def _declared(levels: Column, codes: NDArray[Any], name: str) -> Key:
+    """A categorical column, whose levels stay in their order."""
+    has_missing = bool(len(codes) and codes.min() < 0)
+    if isinstance(levels, np.ndarray) and levels.dtype.kind == "O" and kind_of(levels) != "text":  # such as intervals
+        return Key(name, codes.astype(np.int32), levels, has_missing)
+    key = encode(levels, name)
+    if key.count == len(levels):  # none is blank, and no two are spelled alike
+        return Key(name, codes.astype(np.int32), key.levels[key.codes], has_missing)
+    order = np.argsort(np.unique(key.codes, return_index=True)[1][key.has_missing :])
+    places = np.append(np.argsort(order), -1).astype(np.int32)[key.codes]
+    return _recoded(Key(name, places, key.levels[order], False), codes)
 
 
 def _recoded(levels: Key, codes: NDArray[Any]) -> Key:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.columns import Column, Floats, Numbers, arrow_numbers, kind_of
+from betahat.data.columns import Column, Floats, Numbers, arrow_numbers, is_arrow_number, kind_of
 from betahat.data.keys import encode
 from betahat.errors import Error
 
@@ -22,6 +22,8 @@ def as_numbers(column: Column, name: str) -> Numbers:
     """The column's numbers, with NaN for missing. Integers and float32 stay as they are, uncopied."""
     if isinstance(column, np.ndarray) and column.dtype in _IN_PLACE:
         return column if column.flags.aligned else column.copy()
+    if getattr(column, "null_count", 0) and is_arrow_number(column):
+        return arrow_numbers(column)
     kind = kind_of(column)
     if kind == "category":
         key = encode(column, name)

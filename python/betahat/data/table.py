@@ -1,6 +1,7 @@
 """A table in memory, from pandas, Polars, Arrow or a dict, and tables given back in the same library."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -22,6 +23,7 @@ from betahat.data.keys import Key, encode
 from betahat.data.numbers import as_floats, as_numbers
 from betahat.errors import Error, counted, suggestion
 
+_SMALL_ROWS = 2000
 MAX_ROWS = 2**31 - 1  # of one table in memory; the kernel numbers rows and levels in 32 bits
 
 
@@ -191,6 +193,29 @@ def _fields_of(data: Any) -> dict[str, Any]:
         raise Error("This call needs its rows in memory, and data is a Dask frame. Call data.compute() first.")
     hint = " Call .collect() first." if is_instance(data, "polars", "LazyFrame") else ""
     raise Error(f"data must be a pandas, Polars or Arrow table or a dict of arrays, not {type(data).__name__}.{hint}")
+
+
+@dataclass(slots=True)
+class SmallFrame:
+    library: str
+    header: Any  # of distinct texts
+    columns: tuple[Column, ...]
+    series: Column
+    series_name: str
+
+
+def small_frame(frame: Any, series: Any) -> SmallFrame | None:
+    """A few rows of pandas or Polars, and a series of the same rows. Copying them takes less time than a `Table`."""
+    library = _format_of(frame.__class__)
+    if library not in ("pandas", "polars") or not is_instance(series, library, "Series") or len(series) > _SMALL_ROWS:
+        return None
+    header, name = frame.columns, series.name
+    if library == "polars":
+        return SmallFrame(library, header, tuple(map(from_polars, frame.get_columns())), from_polars(series), name)
+    if header.inferred_type != "string" or not header.is_unique or not frame.index.equals(series.index):
+        return None
+    columns = tuple([pandas_values(frame, place).copy() for place in range(len(header))])
+    return SmallFrame(library, header, columns, series.values.copy(), name if isinstance(name, str) else "")
 
 
 def make_frame(columns: Mapping[str, Any], library: str) -> Any:

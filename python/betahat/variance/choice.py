@@ -1,9 +1,8 @@
 """What users pass as `vcov`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from betahat.caching import cached_property
 from betahat.data.time import MAX_LAG
 from betahat.errors import Error, check_whole, listed
 
@@ -21,16 +20,16 @@ KINDS = (
 NAMED = {name: KINDS.index(name) for name in KINDS[:5]} | {"robust": KINDS.index("hc1")}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Variance:
     kind: str
     keys: tuple[Any, ...] = ()
     lags: int = -1  # the default
     robust: bool = False  # asked for by that word, which in a panel model means clustered by entity
+    number: int = field(init=False)  # of the kind, for the kernel
 
-    @cached_property
-    def number(self) -> int:
-        return KINDS.index(self.kind)
+    def __post_init__(self) -> None:
+        self.number = KINDS.index(self.kind)
 
 
 BY_NAME = {name: Variance(KINDS[number], robust=name == "robust") for name, number in NAMED.items()}
@@ -38,6 +37,8 @@ IID = BY_NAME["iid"]
 
 
 def as_variance(vcov: Any) -> Variance:
+    if type(vcov) is str and vcov in BY_NAME:
+        return BY_NAME[vcov]
     if isinstance(vcov, Variance):
         return vcov
     if isinstance(vcov, str) and vcov.lower() in NAMED:
@@ -60,7 +61,7 @@ def cluster(*keys: Any) -> Variance:
     -----
     The factor is G/(G-1) (n-1)/(n-k), and t has G-1 degrees of freedom, with G the smallest count of clusters.
     """
-    is_short_list = len(keys) == 1 and isinstance(keys[0], list | tuple) and 0 < len(keys[0]) <= 3
+    is_short_list = len(keys) == 1 and isinstance(keys[0], (list, tuple)) and 0 < len(keys[0]) <= 3
     if is_short_list and all(isinstance(key, str) for key in keys[0]):
         raise Error(f"Pass cluster keys one by one, as in bh.cluster({listed(keys[0])}); or ids as an array.")
     if not 1 <= len(keys) <= MAX_CLUSTER_KEYS:

@@ -5,6 +5,7 @@ from typing import Any
 
 from betahat.data.columns import Mask
 from betahat.data.keys import Key, cross
+from betahat.data.table import Table
 from betahat.data.time import TimeIndex
 from betahat.errors import Error
 from betahat.variance.choice import NAMED, Variance
@@ -23,8 +24,7 @@ class VarianceKeys:
             return VarianceKeys(variance, time, [])
         if variance.kind in ("newey_west", "driscoll_kraay"):
             return VarianceKeys(variance, time, time.keys)
-        roles = ["cluster"] if len(variance.keys) == 1 else [f"cluster {j + 1}" for j in range(len(variance.keys))]
-        return VarianceKeys(variance, time, [time.table.key_of(*each).finite for each in zip(variance.keys, roles)])
+        return VarianceKeys(variance, time, [key.finite for key in cluster_keys(variance, time.table)])
 
     @property
     def names(self) -> list[str]:
@@ -50,6 +50,12 @@ class VarianceKeys:
         line, order = time.arrange(used)
         counts_periods = time.has_time and time.has_entity and self.variance.lags < 0
         return [time.periods.view] if counts_periods else [], None, line, order
+
+
+def cluster_keys(variance: Variance, table: Table) -> list[Key]:
+    if len(variance.keys) == 1:
+        return [table.key_of(variance.keys[0], "cluster")]
+    return [table.key_of(key, f"cluster {number}") for number, key in enumerate(variance.keys, 1)]
 
 
 def crossings(keys: list[Key]) -> list[Key]:

@@ -1,6 +1,7 @@
 """Each way that the kernel sums scores: by cluster, over time, and with leverage."""
 
 import formulaic
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,3 +138,34 @@ def test_two_way_clusters_with_dummies_for_their_keys(seed):
     fit = bh.ols(f"y ~ {right}", data, vcov=bh.cluster("firm", "year"))
     expected = reference.ols(formulaic.model_matrix(right, data), data.y, "cluster", clusters=[firm, year])
     assert_allclose(fit.vcov, expected.vcov, atol=1e-11)
+
+
+def repaired_exactly(X, y, keys):
+    """The errors clustered two ways, with the negative eigenvalues set to zero, in 70-digit arithmetic."""
+    (n, k), X, y = X.shape, mpmath.matrix(X.tolist()), mpmath.matrix(y.tolist())
+    bread = (X.T * X) ** -1
+    scores, meat = mpmath.diag(y - X * (bread * (X.T * y))) * X, mpmath.zeros(k)
+    for key, sign in zip([*keys, reference.codes_of(*keys)], (1, 1, -1)):
+        sums = mpmath.matrix(reference.indicators(key).T.toarray().tolist()) * scores
+        meat += sign * sums.T * sums
+    groups, standardize = min(len(set(key)) for key in keys), mpmath.eye(k)
+    standardize[0, :] = mpmath.ones(1, n) * X / n
+    centred = X * standardize**-1
+    standardize = mpmath.diag([mpmath.norm(centred[:, j]) for j in range(k)]) * standardize
+    values, vectors = mpmath.eigsy(standardize * bread * meat * bread * standardize.T)
+    roots = standardize**-1 * vectors * mpmath.diag([mpmath.sqrt(max(value, 0)) for value in values])
+    factor = groups / (groups - 1) * (n - 1) / (n - k)
+    return np.array([float(mpmath.norm(roots[j, :])) for j in range(k)]) * factor**0.5
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-7, 1e-9])
+@pytest.mark.parametrize("seed", range(4))
+def test_negative_eigenvalues_are_found_beside_nearly_collinear_columns(seed, gap):
+    rng = np.random.default_rng(seed)
+    X, y = regression(rng, 60, 5)
+    X[:, 3] = X[:, 2] + gap * X[:, 3]
+    keys = [rng.integers(0, 6, 60), rng.integers(0, 3, 60)]
+    with pytest.warns(bh.FitWarning, match="negative eigenvalues"):
+        fit = bh.ols_xy(X[:, 1:], y, vcov=bh.cluster(*keys))
+    with mpmath.workdps(70):
+        assert_allclose(fit.se, repaired_exactly(X, y, keys), rtol=1e-13 / gap)

@@ -13,14 +13,12 @@ def without_negative_part(vcov: Floats, standardize: Floats) -> Floats | None:
     the same eigenvalues, and is graded, which keeps their digits.
     The result is a product R R', so a Wald test finds no trace of variance in the repaired directions.
     """
-    standardized = standardize @ vcov @ standardize.T
-    if not np.isfinite(standardized).all():
+    if not (np.isfinite(vcov).all() and np.isfinite(standardize).all()):
         return None
-    values = np.linalg.eigvalsh(standardized)
-    if values[0] >= -1e-14 * values[-1]:
-        return None
-    values, vectors = np.linalg.eigh(vcov)
+    values, vectors = np.linalg.eigh(vcov)  # their signs are the same in any basis, and can be told only in this one
     real = np.abs(values) > 1e-14 * np.abs(values).max()
+    if not (real & (values < 0)).any():
+        return None
     factor, signs = vectors[:, real] * np.sqrt(np.abs(values[real])), np.sign(values[real])
     factor[~vcov.any(axis=1)] = 0  # omitted columns
     _, lengths, axes = np.linalg.svd(standardize @ factor, full_matrices=False)

@@ -1,18 +1,13 @@
 """CSV and its kin, through Arrow's parser."""
 
 import csv
-import io
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import reduce
-from itertools import islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -21,67 +16,27 @@ from betahat.errors import Error, counted
 from betahat.files import blocks, spelling
 from betahat.files.blocks import Block
 from betahat.files.cells import Cells
+from betahat.files.dialect import may_hold_ids, read_dialect, split_rows
 from betahat.files.file import File
-from betahat.files.layout import SAMPLE_ROWS, Row, find_layout, refuse_sums, refuse_totals
+from betahat.files.layout import refuse_sums, refuse_totals
 from betahat.threads import ahead
 
-_SAMPLE_BYTES = 1 << 20
-_SCAN_BYTES = 1 << 17  # NumPy's temporaries stay in cache
 _LEAST_SHARE = 1 << 17  # bytes that are worth a thread of the parser
-_PLAIN_ROWS = 6
-_DELIMITERS = ",;\t|"
 
 
 class Delimited:
-    """One text file. Its first rows settle the delimiter, the names and the decimal mark."""
+    """One text file."""
 
     def __init__(self, path: Path, file: File) -> None:
         self._path, self._file = path, file
+        self._dialect = read_dialect(path, file)
+        self.names, self._delimiter = self._dialect.names, self._dialect.delimiter
         self._looked: tuple[Any, ...] | None = None
-        with suppress(Error):
-            if (top := _regular_top(self._head(_SAMPLE_BYTES // 8), file)) and self._read_top(top, ","):
-                return
-        self._read_top(self._head(_SAMPLE_BYTES).text, file.delimiter)
-
-    def _head(self, size: int) -> Block:
-        head = next(blocks.text_blocks(self._path, self._file.encoding, size))
-        if not head.text.isascii():
-            head.text.decode()  # for its error
-        if head.text.startswith((b"PK\3\4", b"PAR1", b"ARROW1", b"\0")):
-            raise Error("It is not a text file. Give it the ending of its format, or pass format=.")
-        return head
-
-    def _read_top(self, head: bytes, delimiter: str | None) -> bool:
-        """Returns whether it is plain: a name for each column, and straight below them numbers with points."""
-        file = self._file
-        most = SAMPLE_ROWS + (file.header or 0) + (file.skip or 0)
-        lines = list(islice(io.TextIOWrapper(io.BytesIO(head), "utf-8", newline=""), 4 * most))
-        declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # a note to Excel
-        body = ["\n", *lines[1:]] if declared else lines
-        self._delimiter = delimiter or (declared[1] if declared else _find_delimiter(body, file))
-        rows, ends = _split(body, self._delimiter, most)
-        layout = find_layout(rows, file)
-
-        self.names = list(layout.names.values())
-        self._places = {name: str(place) for place, name in layout.names.items()}
-        self._preamble = "".join(lines[: ends[layout.start - 1]])
-        self._spaced = f"{self._delimiter} " in lines[ends[layout.header] - 1]
-        data = [row for row in rows[layout.start :] if any(row)]
-        self._width = len(rows[layout.header])
-        # A delimiter may trail the names alone, or the data alone.
-        named = max(layout.names) + 1
-        if data and len(data[0]) >= named and not any(cell for row in data for cell in row[named:]):
-            self._width = len(data[0])
-        sample = data[: len(data) - (file.footer or 0)]
-        columns = list(zip_longest(*sample, fillvalue=""))
-        self._marks = spelling.marks_shown(columns)
-        self._guesses = {str(place): spelling.guess_kind(column) for place, column in enumerate(columns)}
-        return layout.start == 1 and all(rows[0]) and "." in self._marks and any(map(spelling.is_number, rows[1]))
 
     def tables(self, names: Sequence[str], cells: Cells) -> Iterator[tuple[Any, float]]:
-        cells.begin_file(self._marks, plain_points=self._delimiter == ",")
+        cells.begin_file(self._dialect.marks, plain_points=self._delimiter == ",")
         for number, (block, raw) in enumerate(self._quickly_parsed(names, cells)):
-            raw = raw or self._parse_carefully(block).select([self._places[name] for name in names])
+            raw = raw or self._parse_carefully(block).select([self._dialect.places[name] for name in names])
             table = pa.Table.from_arrays(list(map(cells.convert, names, raw.columns)), names)
             cells.advance(raw.num_rows)
             if number == 0 and block.share == 1 and self._file.footer is None:  # nobody adds up a large file by hand
@@ -92,7 +47,10 @@ class Delimited:
         """Once the first block has settled the kinds, two are parsed at a time: one alone leaves cores idle."""
 
         def kinds() -> dict[str, str | None]:
-            return {(place := self._places[name]): cells.plain_kind(name, self._guesses.get(place)) for name in names}
+            return {
+                (place := self._dialect.places[name]): cells.plain_kind(name, self._dialect.guesses.get(place))
+                for name in names
+            }
 
         rest = self._blocks()
         block, first = next(rest), kinds()
@@ -112,9 +70,9 @@ class Delimited:
     def _blocks(self) -> Iterator[Block]:
         """The data's lines alone."""
         for text, quotes, share in blocks.text_blocks(
-            self._path, self._file.encoding, blocks.BLOCK_BYTES, self._preamble
+            self._path, self._file.encoding, blocks.BLOCK_BYTES, self._dialect.preamble
         ):
-            if self._spaced and quotes:  # Arrow sees a quote only straight after the delimiter
+            if self._dialect.spaced and quotes:  # Arrow sees a quote only straight after the delimiter
                 text = re.sub(b"(" + re.escape(self._delimiter.encode()) + b') +"', rb'\1"', text)
             if share == 1:
                 end = self._end_of_data(text)
@@ -132,7 +90,7 @@ class Delimited:
             stop, newline = end, block.rfind(b"\n", 0, end)
             end = max(newline, block.rfind(b"\r", newline + 1, end)) + 1
         if self._file.footer is None and stop:
-            refuse_totals(_split([block[end:stop].decode()], self._delimiter, 1)[0][0])
+            refuse_totals(split_rows([block[end:stop].decode()], self._delimiter, 1)[0][0])
         return end if self._file.footer else len(block)
 
     def _check_quotes(self, block: bytes) -> None:
@@ -153,7 +111,7 @@ class Delimited:
         return pyarrow.csv.read_csv(
             pa.BufferReader(block.text),
             pyarrow.csv.ReadOptions(
-                column_names=[str(place) for place in range(self._width)],
+                column_names=[str(place) for place in range(self._dialect.width)],
                 use_threads=is_shared,
                 block_size=min(max(len(block.text) // 8, _LEAST_SHARE), 1 << 21) if is_shared else len(block.text) + 1,
             ),
@@ -169,7 +127,7 @@ class Delimited:
     def _parse_quickly(self, block: Block, kinds: dict[str, str | None], cells: Cells) -> Any:
         """These columns, as numbers where the parser can be trusted with them; None if the block needs care."""
         attempts = [{"fractions": pa.float64()}, {}]
-        if "whole" in kinds.values() and not _may_hold_ids(block.text, self._delimiter):
+        if "whole" in kinds.values() and not may_hold_ids(block.text, self._delimiter):
             attempts.insert(0, {"fractions": pa.float64(), "whole": pa.int64()})
         for known in attempts:
             types = {place: known.get(kind or "", pa.string()) for place, kind in kinds.items()}
@@ -199,7 +157,7 @@ class Delimited:
 
         block.text.decode()  # for its error, which says which byte is not UTF-8
         try:
-            table = self._parse(block, {str(place): pa.string() for place in range(self._width)}, on_ragged)
+            table = self._parse(block, {str(place): pa.string() for place in range(self._dialect.width)}, on_ragged)
         except pa.ArrowInvalid:
             if not ragged:
                 raise
@@ -210,7 +168,9 @@ class Delimited:
                 else "Put quotes around text that holds the delimiter, or if the names come later, pass header=."
             )
             found = counted(ragged[0].actual_columns, "field")
-            raise Error(f"It has {self._width} columns, but {found} in {self._locate(text)}. {remedy}") from None
+            raise Error(
+                f"It has {self._dialect.width} columns, but {found} in {self._locate(text)}. {remedy}"
+            ) from None
         return table.filter(pc.invert(reduce(pc.and_, map(_is_blank, table.columns))))
 
     def _locate(self, text: str) -> str:
@@ -221,31 +181,6 @@ class Delimited:
                 if each.rstrip() == line.rstrip().encode():
                     return f"line {number:,} ({line[:60]!r})"
         return f"the line {line[:60]!r}"
-
-
-def _regular_top(head: Block, file: File) -> bytes | None:
-    """A few lines that can stand for the whole sample, if all of its lines have as many commas, and nothing that
-    could be another delimiter or an id. Most programs write such files."""
-    lines = head.text.split(b"\n", SAMPLE_ROWS)[:-1]
-    enough = _PLAIN_ROWS + 1 if head.share == 1 else SAMPLE_ROWS
-    if file.delimiter or file.header or file.skip or file.footer or len(lines) < enough or b"," not in lines[0]:
-        return None
-    sample = b"\n".join(lines)
-    is_regular = len(set(map(bytes.count, lines, repeat(b",")))) == 1 and not any(each in sample for each in b";\t|")
-    return b"\n".join(lines[:_PLAIN_ROWS]) if is_regular and not _may_hold_ids(sample, ",") else None
-
-
-def _may_hold_ids(block: bytes, delimiter: str) -> bool:
-    """Whether any field may start with a zero and go on with a digit or a letter, as 007 and 0x1F do."""
-    text = np.frombuffer(block, np.uint8)
-    for start in range(0, len(text), _SCAN_BYTES):
-        part = text[start : start + _SCAN_BYTES + 2]
-        before, after = part[:-2], part[2:]
-        opens = (before <= ord('"')) | (before == ord(delimiter))  # a line end, a space, a quote
-        opens &= (part[1:-1] == ord("0")) & (after >= ord("0"))
-        if opens.any() and (after[opens] != ord(delimiter)).any():
-            return True
-    return re.match(rb"0\w", block) is not None
 
 
 def _is_blank(column: Any) -> Any:
@@ -264,35 +199,3 @@ def _has_blank_rows(table: Any) -> bool:
         if not spelling.holds(blank):
             return False
     return True
-
-
-def _split(lines: Sequence[str], delimiter: str, most: int) -> tuple[list[Row], list[int]]:
-    """The first rows, and the count of lines up to the end of each."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    rows: list[Row] = []
-    ends = []
-    try:
-        for row in islice(reader, most):
-            rows.append([cell.strip() for cell in row])
-            ends.append(reader.line_num)
-    except csv.Error:
-        pass  # a field too long for this reader ends the sample; Arrow reads it, or reports it
-    return rows, ends
-
-
-def _find_delimiter(lines: Sequence[str], file: File) -> str:
-    """The delimiter that cuts the most rows to one length. csv.Sniffer trips on titles and decimal commas."""
-    scores = {}
-    lines = lines[(file.header or 1) - 1 :]
-    cells = [line.strip() for line in lines[:SAMPLE_ROWS]]
-    if "," not in "".join(cells[:1]) and spelling.marks_shown([cells[1:]]) == {","}:
-        return ";"  # one column, with decimal commas
-    for delimiter in _DELIMITERS:
-        rows = [row for row in _split(lines, delimiter, SAMPLE_ROWS)[0] if any(row)]
-        lengths = Counter(len(row) for row in rows if len(row) > 1)
-        if lengths and (len(rows[0]) > 1 or lengths.total() > 1):
-            scores[delimiter] = max(lengths.values())
-    best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
-    if len(best) > 1 and "\t" not in best:
-        raise Error(f"Both {best[0]!r} and {best[1]!r} could separate its fields. Pass delimiter={best[1]!r}.")
-    return "\t" if "\t" in best else best[0] if best else ","

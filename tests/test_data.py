@@ -194,3 +194,9 @@ def test_pandas_labels_that_are_not_text_or_not_unique():
         assert_allclose(bh.ols("y ~ 1", make(["y", "x", "x"])).coef, Y.mean())
         with pytest.raises(bh.Error, match="2 columns named 'x'"):
             bh.ols("y ~ x", make(["y", "x", "x"]))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.float16])
+def test_levels_match_their_values_in_another_type(dtype):
+    fit = bh.ols("y ~ C(g)", {"y": Y, "g": (np.arange(12) % 2).astype(dtype)})
+    assert_allclose(fit.predict({"g": [1, 0]}), [Y[1::2].mean(), Y[::2].mean()])

@@ -43,9 +43,7 @@ class Key:
         import pandas as pd
 
         def index(values: NDArray[Any]) -> Any:
-            if kind_of(values) == "date":
-                return pd.to_datetime(values)
-            return pd.Index(values.astype(np.int8) if values.dtype.kind == "b" else values)
+            return pd.to_datetime(values) if kind_of(values) == "date" else as_index(values)
 
         return np.asarray(index(levels).get_indexer(index(self.levels)), dtype=np.int32)
 
@@ -94,6 +92,13 @@ class Key:
         return {
             name: values[pick] for part, pick in zip((left, right), picks) for name, values in part.labels().items()
         }
+
+
+def as_index(levels: NDArray[Any]) -> Any:
+    """A pandas index in which to look levels up. It matches no Boolean with a number, and holds no float16."""
+    import pandas as pd
+
+    return pd.Index(levels.astype(np.float32) if levels.dtype in (np.bool_, np.float16) else levels, copy=False)
 
 
 def level_label(level: Any) -> str:

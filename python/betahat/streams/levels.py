@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.data.columns import kind_of
-from betahat.data.keys import Key, encode
+from betahat.data.keys import Key, as_index, encode
 from betahat.errors import Error
 
 _NO_CODES = np.empty(0, np.int32)
@@ -59,10 +59,10 @@ class Levels:
             places = np.searchsorted(self.values, cells).clip(max=len(self) - 1)
             return np.where(self.values[places] == cells, places, -1).astype(np.int32)
         if self._index is None:
-            index = _as_index(self.values)
+            index = as_index(self.values)
             index.get_indexer(index[:1])  # its hash table is built here, before other threads can see it
             self._index = index
-        return np.asarray(self._index.get_indexer(_as_index(other.values)), np.int32)
+        return np.asarray(self._index.get_indexer(as_index(other.values)), np.int32)
 
     def recoded(self, key: Key) -> Key:
         """A chunk's key, with these levels."""
@@ -99,12 +99,6 @@ class Census:
         for levels, counts in self.pieces:
             totals[union.places(levels)] += counts
         return union, totals
-
-
-def _as_index(values: NDArray[Any]) -> Any:
-    import pandas as pd
-
-    return pd.Index(values.astype(np.int8) if values.dtype.kind == "b" else values, copy=False)
 
 
 def _stacked(name: str, arrays: list[NDArray[Any]]) -> NDArray[Any]:

@@ -90,7 +90,7 @@ def fit_panel(groups: Groups, method: str, entity: Any) -> tuple[Result, PanelRo
         )
     else:
         warn_of_omitted(result)
-    figures, spread = groups.correlations(_slopes(result))
+    figures, spread = groups.correlations(_slopes(result), within=method != "fe")
     figures |= result.reported
     if method == "fe":
         figures |= _fixed_effects_figures(groups, result, spread)

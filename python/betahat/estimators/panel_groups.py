@@ -14,10 +14,10 @@ from betahat.data.columns import Floats, Mask
 from betahat.data.keys import Key
 from betahat.errors import Error
 from betahat.estimators.model import Model, prepare
-from betahat.estimators.outcome import OK, TOO_FEW_ROWS, read_estimate
+from betahat.estimators.outcome import OK, TOO_FEW_ROWS
 from betahat.estimators.result import r_squared
-from betahat.estimators.rows import ResidentRows, setting_of
-from betahat.estimators.sample import Options, Sample, warn_of_infinity
+from betahat.estimators.rows import ResidentRows, check_rows
+from betahat.estimators.sample import Options, Sample
 from betahat.formula.evaluate import ROUNDOFF, Evaluator
 from betahat.formula.parse import Formula
 from betahat.variance.choice import Variance
@@ -55,7 +55,7 @@ class Groups:
     @cached_property
     def grand_means(self) -> Floats:
         """Less the centres."""
-        means: Floats = (self.means * (self.sizes / self.sizes.sum())).sum(1)
+        means: Floats = np.einsum("jg,g->j", self.means, self.sizes / self.sizes.sum())
         return means
 
     def by_level(self, values: Floats) -> Floats:
@@ -99,33 +99,32 @@ class Groups:
             if not waiting or len(regressors) == self.count:
                 return estimate.resid_length, len(regressors)
 
-    def correlations(self, slopes: Floats) -> tuple[dict[str, float], float]:
-        """xtreg's three squared correlations of x'b with y, and the root of x'b's sum of squares."""
+    def correlations(self, slopes: Floats, within: bool) -> tuple[dict[str, float], float]:
+        """xtreg's squared correlations of x'b with y, and the root of x'b's sum of squares. The one `within` groups
+        takes the longest, and is the fixed-effects model's own R-squared."""
         predicted = self.combine(np.array([[0, *slopes, 0]]))[0]
         size = max(np.fmax.reduce(predicted), -np.fmin.reduce(predicted))
         noise = np.array([max(np.abs(slopes) @ self.noise[1:-1], ROUNDOFF * size), self.noise[-1]])
         rows = self.derived_terms([predicted], noise[:1]) + self.sample.terms[-1:]
         means = self.derived_terms([self.mean_predictions(slopes), self.means[-1]], noise)
-        designs = {
-            "r2_within": (self.absorbing.design(rows), [1]),
-            "r2_between": (_core.Design(self.count, means), [0, 1]),
-            "r2_overall": (self.sample.design(rows), [0, 1]),
-        }
-        figures = {name: _squared_correlation(*each) for name, each in designs.items()}
-        return figures, _core.fit(self.sample.design(rows[:1]), [([0], 1)])[0].total_length
+        overall, alone = _core.fit(self.sample.design(rows), [([0, 1], 2), ([0], 1)])
+        fits = {"r2_between": _core.fit(_core.Design(self.count, means), [([0, 1], 2)])[0], "r2_overall": overall}
+        if within:
+            fits["r2_within"] = _core.fit(self.absorbing.design(rows), [([1], 2)])[0]
+        return {name: _squared_correlation(each) for name, each in fits.items()}, alone.total_length
 
 
-def _squared_correlation(design: _core.Design, regressors: list[int]) -> float:
-    estimate = _core.fit(design, [(regressors, 2)])[0]
+def _squared_correlation(estimate: _core.Estimate) -> float:
+    """From the regression on one column, and on a constant unless effects are absorbed."""
     if estimate.status == TOO_FEW_ROWS:
         return math.nan
-    total = estimate.total_length if 0 in regressors else estimate.within_length
-    return float(r_squared(estimate.resid_length if estimate.rank == len(regressors) else total, total))
+    total = estimate.total_length if estimate.k == 2 else estimate.within_length
+    return float(r_squared(estimate.resid_length if estimate.rank == estimate.k else total, total))
 
 
 def _absorbing(sample: Sample, entity: Key) -> Sample:
     absorbing = copy.copy(sample)
-    absorbing.effects = [entity]
+    absorbing.effects, absorbing.mask = [entity], sample.used
     return absorbing
 
 
@@ -139,19 +138,17 @@ def read_groups(formula: Formula, source: Evaluator, options: Options) -> Groups
     if not formula.intercept:
         raise Error("A panel model has a constant. Remove the '- 1', or use bh.ols.")
     sample, (model,) = prepare([formula], source, options, [entity])
-    sample.settle()
-    if not sample.used.any():
-        raise Error(sample.why_no_rows())
-    estimate = _core.fit(sample.design(), [model.variables])[0]
+    pooled = ResidentRows(sample, model, estimate := _core.fit(sample.design(), [model.variables])[0])
+    check_rows(pooled)
     if estimate.status != OK:
-        read_estimate(estimate, model, setting_of(sample, sample.variance))  # raises
-    if estimate.saw_infinity:
-        warn_of_infinity(sample.count_infinite())
+        pooled.result()  # raises
+    if estimate.rows == sample.table.rows:  # which saves a pass
+        sample.used = np.ones(estimate.rows, bool)
     means, centres, noise = _core.group_means(_absorbing(sample, entity).design(), estimate.basis)
     present = means[0] > 0
     means = means if present.all() else means[:, present]
     sizes, means[0] = means[0].copy(), 0
-    return Groups(ResidentRows(sample, model, estimate), entity, present, sizes, means, centres, noise)
+    return Groups(pooled, entity, present, sizes, means, centres, noise)
 
 
 def clusters_of_groups(groups: Groups, keys: VarianceKeys) -> list[Key]:

@@ -18,6 +18,7 @@ from betahat.threads import for_each_column
 _BATCH_VALUES = 1 << 21  # 16 MB of float64
 _RUN_VALUES = 1 << 24  # enough for the row groups that pandas and Polars write
 _FEW_ROWS = 2000  # which are decoded sooner than threads wake
+_BUFFER_BYTES = 1 << 14  # with any buffer Parquet is read page by page, which stays in cache; larger pages bypass it
 _XPORT_RECORD = 80  # bytes
 
 
@@ -68,12 +69,8 @@ class Parquet:
         import pyarrow.parquet as pq
 
         done, rows = self._starts[groups.start], max(values // len(names), 1024)
-        # Without a buffer, each column of a row group is read whole: one copy fewer, but of any size.
-        whole = 0 < self._starts[groups.stop] - done <= rows
         with pa.OSFile(str(self._path)) as opened:
-            source = pq.ParquetFile(
-                opened, metadata=self._metadata, pre_buffer=False, buffer_size=0 if whole else 1 << 20
-            )
+            source = pq.ParquetFile(opened, metadata=self._metadata, pre_buffer=False, buffer_size=_BUFFER_BYTES)
             # A batch is decoded into one array for each column, where a table would come in pieces, to be joined.
             for batch in source.iter_batches(rows, groups, names, use_threads):
                 table = pa.Table.from_batches([batch])

@@ -1,6 +1,8 @@
 """Tables of each library, column types, keys, and the messages about bad input."""
 
+import sys
 from decimal import Decimal
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -200,3 +202,9 @@ def test_pandas_labels_that_are_not_text_or_not_unique():
 def test_levels_match_their_values_in_another_type(dtype):
     fit = bh.ols("y ~ C(g)", {"y": Y, "g": (np.arange(12) % 2).astype(dtype)})
     assert_allclose(fit.predict({"g": [1, 0]}), [Y[1::2].mean(), Y[::2].mean()])
+
+
+def test_a_library_that_another_thread_is_importing_does_no_harm(monkeypatch):
+    monkeypatch.setitem(sys.modules, "polars", ModuleType("polars"))
+    data = type("Columns", (dict,), {})(y=Y.tolist(), x=FILLED)
+    assert_allclose(bh.ols("y ~ x", data).coef[::-1], np.polyfit(FILLED, Y, 1))

@@ -23,12 +23,15 @@ _NUMPY_KINDS = dict.fromkeys("fiub", "number") | dict.fromkeys("UST", "text") | 
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
-    """isinstance(value, module.name), without importing a library that the user has not."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+    """isinstance(value, module.name), without importing a library that the user has not.
+
+    Another thread may be partway through importing it, and then it lacks the name.
+    """
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
 
 
 def is_subclass(kind: type, module: str, name: str) -> bool:
-    return module in sys.modules and issubclass(kind, getattr(sys.modules[module], name))
+    return module in sys.modules and issubclass(kind, getattr(sys.modules[module], name, ()))
 
 
 def pandas_values(frame: Any, place: int) -> Any:

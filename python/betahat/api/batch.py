@@ -16,7 +16,7 @@ from betahat.estimators.batch.many import fit_many
 from betahat.estimators.batch.windows import fit_windows
 from betahat.estimators.sample import Options
 from betahat.formula.parse import parse
-from betahat.variance.choice import as_variance
+from betahat.variance.choice import IID, as_variance
 
 if TYPE_CHECKING:
     from betahat.streams.groups import Portions
@@ -179,7 +179,7 @@ def fama_macbeth(
     t has T - 1 degrees of freedom, `r2` is the mean R-squared, and `n` sums the periods fitted. A coefficient that
     some periods omit is averaged over the others. `ols_by(formula, data, time)` gives the periods' own fits.
     """
-    options = Options(as_variance("iid"), weights, None, entity, time)
+    options = Options(IID, weights, None, entity, time)
     table, (parsed,) = open_table([formula], data, [options])
     headline, result, recipe = fit_fama_macbeth(parsed, table, lags, min_obs, options)
     return Fit._deferred(headline, result, None, recipe)

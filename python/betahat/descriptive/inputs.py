@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from betahat.data.columns import Column, Numbers, kind_of
 from betahat.data.keys import Key, cross
@@ -61,6 +62,11 @@ def _fetch(table: Table, names: Sequence[str]) -> dict[str, Column]:
 def crossed_key(table: Table, by: Names) -> Key | None:
     keys = [table.key(name) for name in names_in(by)]
     return cross(keys) if keys else None
+
+
+def missing_last(key: Key) -> NDArray[np.int32]:
+    """The key's codes, with the missing rows as one more level."""
+    return np.where(key.codes < 0, np.int32(key.count), key.codes)
 
 
 def spelled_levels(levels: Any) -> list[str]:

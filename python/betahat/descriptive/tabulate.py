@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.data.keys import Key, cross
-from betahat.descriptive.inputs import MOST_ROWS, as_table, spelled_levels
+from betahat.descriptive.inputs import MOST_ROWS, as_table, missing_last, spelled_levels
 from betahat.errors import Error, check_option, counted
 from betahat.inference.hypothesis import Test
 from betahat.report.grid import Grid, Number, Row
@@ -96,8 +96,7 @@ def _count(keys: list[Key], missing: bool) -> tuple[NDArray[np.int64], list[Any]
 
 
 def _with_missing_level(key: Key) -> Key:
-    codes = np.where(key.codes < 0, np.int32(key.count), key.codes)
-    return Key(key.name, codes, np.append(key.levels.astype(object), [None]), False)
+    return Key(key.name, missing_last(key), np.append(key.levels.astype(object), [None]), False)
 
 
 _Parts = tuple[list[Row], list[list[Row]], list[str]]  # the header, the sections and the notes

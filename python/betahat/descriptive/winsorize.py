@@ -7,7 +7,15 @@ import numpy as np
 
 from betahat import _core
 from betahat.data.replace import with_columns
-from betahat.descriptive.inputs import Names, as_table, crossed_key, names_in, numbers_of, warn_of_infinite
+from betahat.descriptive.inputs import (
+    Names,
+    as_table,
+    crossed_key,
+    missing_last,
+    names_in,
+    numbers_of,
+    warn_of_infinite,
+)
 from betahat.errors import Error
 from betahat.files.file import as_list
 
@@ -54,7 +62,7 @@ def winsorize(
     if not names:
         raise Error("Name the columns to winsorize.")
     numbers, key = list(numbers_of(table, names).values()), crossed_key(table, by)
-    codes = None if key is None else np.where(key.codes < 0, np.int32(key.count), key.codes)
+    codes = None if key is None else missing_last(key)
     moved, infinite = _core.winsorize(numbers, codes, key.count + 1 if key else 1, ends[0], ends[1], bool(trim))
     for name, count in zip(names, infinite):
         warn_of_infinite(name, count)

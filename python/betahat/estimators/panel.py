@@ -14,7 +14,7 @@ from betahat.estimators.panel_groups import Groups, clusters_of_groups
 from betahat.estimators.result import Recipe, Result
 from betahat.estimators.rows import ResidentRows, setting_of
 from betahat.estimators.sample import Sample
-from betahat.variance.choice import Variance
+from betahat.variance.choice import IID, Variance
 from betahat.variance.keys import VarianceKeys, crossings
 
 
@@ -38,7 +38,7 @@ class PanelRows:
     def residuals(self) -> Floats:
         groups, slopes = self.groups, _slopes(self.result)
         if self.result.method in ("fe", "pooled"):
-            return self._fitted_rows(VarianceKeys(Variance("iid"), self.keys.time, []))[1].residuals()
+            return self._fitted_rows(VarianceKeys(IID, self.keys.time, []))[1].residuals()
         groups.pooled.checked_design()
         level = self.result.coef[0] + slopes @ groups.centres[1:-1] - groups.centres[-1]
         residuals: Floats = groups.combine(np.array([[-level, *-slopes, 1]]))[0]

@@ -20,7 +20,7 @@ from betahat.estimators.rows import ResidentRows, check_rows
 from betahat.estimators.sample import Options, Sample
 from betahat.formula.evaluate import ROUNDOFF, Evaluator
 from betahat.formula.parse import Formula
-from betahat.variance.choice import Variance
+from betahat.variance.choice import IID, Variance
 from betahat.variance.keys import VarianceKeys
 
 
@@ -94,7 +94,7 @@ class Groups:
         while True:
             room = self.count - len(regressors)
             regressors, waiting = regressors + waiting[:room], waiting[room:]
-            estimate = self.between(regressors, Variance("iid"))
+            estimate = self.between(regressors, IID)
             regressors = [v for v, coef in zip(regressors, estimate.coef) if not math.isnan(coef)]
             if not waiting or len(regressors) == self.count:
                 return estimate.resid_length, len(regressors)

@@ -145,9 +145,7 @@ def fit_arrays(X: Any, y: Any, weights: Any, intercept: bool, names: Any, varian
     if variance.keys and not all(type(each) is ndarray and each.ndim for each in (y, *variance.keys)):
         return None
     found = _estimate(arrays := (X, y, weights), intercept, variance, None)
-    if found is None:
-        return None
-    return ArrayRows(found[0], arrays, origin, found[1])
+    return None if found is None else ArrayRows(found[0], arrays, origin, found[1])
 
 
 def _estimate(

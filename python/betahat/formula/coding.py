@@ -99,18 +99,24 @@ class Coding:
         first, second = [*numbers, None, None][:2]
         if not factors:
             return _core.Term(first, second, (0.0, 0.0), None, None, 1, roundoff)
+        if len(factors) == 1:
+            key = source.key(factors[0])
+            view, dummies = key.view, self._dummies(factors[0], key, factors[0] in block.reduced)
+        else:
+            view, dummies = self._cells(factors, block, source)
+        return _core.Term(first, second, (0.0, 0.0), view, dummies, self.width(block), roundoff)
+
+    def _cells(self, factors: list[Expression], block: Block, source: Evaluator) -> tuple[_core.Key, NDArray[np.int32]]:
+        """Several factors as one key, whose levels are the block's dummies."""
         width = self.width(block)
-        cells, stride = np.zeros(source.table.rows if len(factors) > 1 else 0, np.int32), 1
+        cells, stride = np.zeros(source.table.rows, np.int32), 1
         for each in factors:
             key = source.key(each)
             dummy = self._dummies(each, key, each in block.reduced)
-            if len(factors) == 1:
-                return _core.Term(first, second, (0.0, 0.0), key.view, dummy, width, roundoff)
             offsets = np.where(dummy < 0, -width - 1, dummy * stride)
             cells += np.append(offsets, -width - 1).astype(np.int32).take(key.codes)
             stride *= len(self.levels[each]) - (each in block.reduced)
-        cell_key = _core.Key(np.maximum(cells, -1), width)
-        return _core.Term(first, second, (0.0, 0.0), cell_key, np.arange(width, dtype=np.int32), width, roundoff)
+        return _core.Key(np.maximum(cells, -1), width), np.arange(width, dtype=np.int32)
 
     def _dummies(self, factor: Expression, key: Key, reduced: bool) -> NDArray[np.int32]:
         """For each of the key's levels, its dummy or -1."""

@@ -104,9 +104,10 @@ def compile_expression(
         raise Error(
             f"Cannot read '{compiler.label}'. Put a column name with spaces or symbols in `backticks`."
         ) from None
-    is_factor = isinstance(tree, ast.Call) and _dotted(tree.func) == "C" and bool(tree.args)
-    base = compiler.base_level(tree) if is_factor and isinstance(tree, ast.Call) else None
-    node = compiler.node(tree.args[0] if is_factor and isinstance(tree, ast.Call) else tree)
+    if isinstance(tree, ast.Call) and _dotted(tree.func) == "C" and tree.args:
+        is_factor, base, node = True, compiler.base_level(tree), compiler.node(tree.args[0])
+    else:
+        is_factor, base, node = False, None, compiler.node(tree)
     if _dotted(tree):
         return column_expression(node.value)
     label = compiler.label if as_written else restore(ast.unparse(tree))

@@ -24,7 +24,7 @@ from betahat.streams.chunks import Chunks, LoadedTable, blaming, can_stream, che
 from betahat.streams.fit import Passes, without_time
 from betahat.streams.levels import Census, Levels
 from betahat.streams.plan import Plan
-from betahat.variance.choice import Variance
+from betahat.variance.choice import IID
 
 _SHARE = 0.5  # of the free memory, for the groups in hand
 
@@ -120,7 +120,7 @@ class _Outcome:
 
 def fit_in_portions(chunks: Chunks, formula: Formula, by: Any, min_obs: Any, options: Options) -> Portions:
     least_rows(min_obs, 1)
-    passes = Passes(chunks, Plan(formula, without_time(options, chunks), Variance("iid"), _as_names(by)))
+    passes = Passes(chunks, Plan(formula, without_time(options, chunks), IID, _as_names(by)))
     passes.prepare()
     plan = passes.plan
     census = chunks.total(partial(_sizes, plan.by, plan.probe.categories), Census.add, plan.by, "Finding groups")

@@ -57,6 +57,8 @@ void sort_into(const Design& design, Rearranged& sorted, const Key& by, Placemen
   const Row base = static_cast<Row>(placement.starts[first]), levels = static_cast<Row>(last - first);
   parallel_for(placement.slices(), [&](Index s) {
     Row rows[Rearranged::kBlock], places[Rearranged::kBlock], *cursor = placement.cursors[s].data();
+    const Code* codes = by.codes;
+    const Row lowest = static_cast<Row>(first);
     ReadAhead reading(design, Rearranged::kBlock);
     reading.add(by);
     for (const Key& key : design.clusters) reading.add(key);
@@ -64,12 +66,13 @@ void sort_into(const Design& design, Rearranged& sorted, const Key& by, Placemen
       if (++blocks % 64 == 0) checkpoint();
       Index count = 0;
       const Index start = i;
-      for (; i < end && count < Rearranged::kBlock; ++i) {
+      fetch(reading.get(), Rearranged::kBlock);
+      for (const Index stop = std::min(end, i + Rearranged::kBlock); i < stop; ++i) {
         rows[count] = static_cast<Row>(i);
-        count += static_cast<Row>(by.codes[i] - first) < levels;
+        count += static_cast<Row>(codes[i]) - lowest < levels;
       }
-      for (Index r = 0; r < count; ++r) places[r] = cursor[by.codes[rows[r]]]++ - base;
-      reading.aim(i, count == Rearranged::kBlock && i - start < 16 * count ? i - start : 0);
+      for (Index r = 0; r < count; ++r) places[r] = cursor[codes[rows[r]]]++ - base;
+      reading.aim(i, i - start < 16 * count ? Rearranged::kBlock : 0);
       sorted.copy(rows, places, count, reading.get());
     }
   });

@@ -26,17 +26,19 @@ RowReader::RowReader(const Design& design, Stack& stack)
     : design_(with_dense_dummies(design)),
       basis_(Basis::identity(design.variables())),
       layout_(design_, basis_),
-      block_(design_, basis_, layout_, RowBlock::kRaw),
       stack_(stack) {}
 
-void RowReader::read(Slice slice, double* out) {
-  block_.read_ahead(slice.last - slice.first);
-  block_.sweep(slice, [&] {
-    if (design_.weights.data) std::copy_n(block_.weights(), block_.rows(), block_.slot(0));
-    if (block_.held_infinity()) stack_.saw_infinity = true;
-    kernels().to_rows(block_.view(layout_.dense), nullptr, out, ld());
-    out += block_.count() * ld();
+BlockView RowReader::columns(Slice slice) {
+  const Index count = slice.last - slice.first;
+  if (!block_ || block_->capacity() < padded(count) + kPad)
+    block_.emplace(design_, basis_, layout_, RowBlock::kRaw, count + count / 8 + 2 * kPad);
+  RowBlock& block = *block_;
+  block.sweep(slice, [&] {
+    if (design_.weights.data) std::copy_n(block.weights(), block.rows(), block.slot(0));
+    if (block.held_infinity()) stack_.saw_infinity = true;
   });
+  for (Index s = 0; s < layout_.dense; ++s) std::fill_n(block.slot(s) + padded(count), kPad, 0.0);
+  return {block.slot(0), block.stride(), layout_.dense, padded(count), block.ahead()};
 }
 
 LaneSetup::LaneSetup(const Design& design, const Task& task) : roundoff_{kRoundoff} {
@@ -51,11 +53,11 @@ LaneSetup::LaneSetup(const Design& design, const Task& task) : roundoff_{kRoundo
   lanes_->variance = *variance;
 }
 
-double LaneSetup::residual(Index lane, const double* row) const {
-  const Index step = kernels().lanes;
+double LaneSetup::residual(Index lane, const double* row, Index step) const {
+  const Index count = kernels().lanes;
   double sum = lanes_->residual[lane];
   for (Index c = 1; c < lanes_->cols; ++c)
-    sum += lanes_->residual[c * step + lane] * (row[c] - lanes_->shift[c * step + lane]);
+    sum += lanes_->residual[c * count + lane] * (row[c * step] - lanes_->shift[c * count + lane]);
   return row[0] > 0 ? sum : NAN;
 }
 
@@ -83,25 +85,23 @@ void MemberFitter::flush() {
   if (waiting_.empty()) return;
   checkpoint();
   const Index base = waiting_[0].first, end = waiting_.back().last, step = kernels().lanes;
-  reserve(rows_, (end - base + kPad) * reader_->ld());
-  reader_->read({base, end}, rows_.data());
+  const BlockView block = reader_->columns({base, end});
   for (Index first = 0; first < std::ssize(waiting_); first += step)
-    fit_lanes(std::span(waiting_).subspan(first, std::min(step, std::ssize(waiting_) - first)), base);
+    fit_lanes(std::span(waiting_).subspan(first, std::min(step, std::ssize(waiting_) - first)), base, block);
   waiting_.clear();
 }
 
-void MemberFitter::fit_lanes(std::span<const Run> runs, Index base) {
+void MemberFitter::fit_lanes(std::span<const Run> runs, Index base, const BlockView& block) {
   Lanes& lanes = *setup_.get();
-  const Index ld = reader_->ld(), step = kernels().lanes;
-  const double* rows[kPad] = {};
-  Index counts[kPad] = {};
+  const Index step = kernels().lanes;
+  Index firsts[kPad] = {}, counts[kPad] = {};
   for (Index lane = 0; lane < std::ssize(runs); ++lane) {
-    rows[lane] = &rows_[(runs[lane].first - base) * ld];
+    firsts[lane] = runs[lane].first - base;
     counts[lane] = runs[lane].last - runs[lane].first;
   }
-  const Index room = (*std::max_element(counts, counts + kPad) + 1) * (lanes.cols + 1) * step;
+  const Index room = (*std::max_element(counts, counts + kPad) + kPad) * (lanes.cols + 1) * step;
   reserve(scratch_, std::max<Index>(room, kAlignedBytes / sizeof(double)));
-  kernels().fit_lanes(lanes, rows, counts, ld, scratch_.data(), reader_->ahead());
+  kernels().fit_lanes(lanes, block, firsts, counts, scratch_.data());
 
   for (Index lane = 0; lane < std::ssize(runs); ++lane) {
     const Run& run = runs[lane];
@@ -112,7 +112,7 @@ void MemberFitter::fit_lanes(std::span<const Run> runs, Index base) {
     } else {
       stack_.write(run.at, lanes, lane, step);
       for (Index row = run.first_resid; stack_.resid && row < run.last; ++row)
-        resid_of(row) = setup_.residual(lane, &rows_[(row - base) * ld]);
+        resid_of(row) = setup_.residual(lane, block.data + row - base, block.stride);
     }
   }
 }

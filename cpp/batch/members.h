@@ -8,20 +8,21 @@
 
 namespace betahat {
 
-// A design's variables row by row, unshifted, with the weight in place of the constant. A row left out is all zero.
+// A design's variables, unshifted, with the weight in place of the constant. A row left out is all zero.
 class RowReader {
  public:
   RowReader(const Design& design, Stack& stack);
   Index ld() const { return padded(layout_.dense); }
-  Lookahead* ahead() { return block_.ahead(); }
-  // `out` needs room for kPad rows more.
-  void read(Slice slice, double* out);
+  // Valid until the next call. Each column is followed by at least kPad zeros.
+  BlockView columns(Slice slice);
+  // Row by row. `out` needs room for kPad rows more.
+  void read(Slice slice, double* out) { kernels().to_rows(columns(slice), nullptr, out, ld()); }
 
  private:
   const Design design_;
   const Basis basis_;
   const Layout layout_;
-  RowBlock block_;
+  std::optional<RowBlock> block_;
   Stack& stack_;
 };
 
@@ -30,7 +31,7 @@ class LaneSetup {
  public:
   LaneSetup(const Design& design, const Task& task);
   Lanes* get() { return lanes_.get(); }
-  double residual(Index lane, const double* row) const;
+  double residual(Index lane, const double* row, Index step = 1) const;
 
  private:
   std::vector<double> roundoff_;
@@ -53,7 +54,7 @@ class MemberFitter {
 
  private:
   void fit_singly(const Run& run);
-  void fit_lanes(std::span<const Run> runs, Index base);
+  void fit_lanes(std::span<const Run> runs, Index base, const BlockView& block);
   double& resid_of(Index row) { return stack_.resid[origins_ ? origins_[row] : first_origin_ + row]; }
 
   const Design& design_;
@@ -64,7 +65,7 @@ class MemberFitter {
   LaneSetup setup_;
   std::optional<RowReader> reader_;
   std::vector<Run> waiting_;
-  Buffer<double> rows_, scratch_;
+  Buffer<double> scratch_;
 };
 
 }  // namespace betahat

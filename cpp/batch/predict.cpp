@@ -36,7 +36,7 @@ void combine_by_level(RowBlock& block, const Code* codes, Index known, const dou
     const double *coef = table + codes[i] * size, *later = table + codes[std::min(i + 48, known - 1)] * size;
     __builtin_prefetch(later);
     __builtin_prefetch(later + dense - 1);
-    if (i % 16 == 0) fetch(block.ahead(), 2 * dense);
+    if (i % 16 == 0) fetch(block.ahead(), 16 * dense);
     double sum = coef[0];
     for (Index s = 1; s < dense; ++s) sum += coef[s] * z[s * stride + i];
     out[i] = sum;

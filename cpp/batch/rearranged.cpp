@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/counts.h"
+
 namespace betahat {
 namespace {
 
@@ -22,6 +24,28 @@ void each_view(Whole& design, OnColumn&& on_column, OnKey&& on_key) {
 template <class T>
 void move_rows(const T* from, T* to, const Row* rows, const Row* places, Index count) {
   for (Index i = 0; i < count; ++i) to[places[i]] = from[rows[i]];
+}
+
+bool is_like(const Column& a, const Column& b) { return a.type == b.type && a.stride == b.stride; }
+
+// Reading and writing share one loop, so that each goes on while the other waits for memory.
+template <class T, int Cols>
+void move_numbers(const Column* columns, const Row* rows, const Row* places, Index count, double* out, Index width,
+                  Lookahead* ahead) {
+  constexpr Index kAhead = 64;
+  const char* from[Cols];
+  for (int c = 0; c < Cols; ++c) from[c] = columns[c].data;
+  const Index stride = columns->stride;
+  const auto fetch_place = [=](Index i) { __builtin_prefetch(out + places[i] * width + Cols - 1, 1); };
+  for (Index i = 0; i < std::min(kAhead, count); ++i) fetch_place(i);
+  for (Index i = 0; i < count; ++i) {
+    if (i + kAhead < count) fetch_place(i + kAhead);
+    if (i % 16 == 0) fetch(ahead, 32 * Cols);
+    double values[Cols];
+    for (int c = 0; c < Cols; ++c)
+      values[c] = static_cast<double>(*reinterpret_cast<const T*>(from[c] + rows[i] * stride));
+    std::memcpy(out + places[i] * width, values, sizeof values);
+  }
 }
 
 template <class Size>
@@ -66,26 +90,21 @@ Rearranged::Rearranged(const Design& source, Index capacity, bool traced) : sour
   each_view(
       design_,
       [&](Column& column) { column = {reinterpret_cast<const char*>(&numbers_[next_column++]), 8 * width, Type::f64}; },
-      [&](Key& key) { key.codes = &codes_[capacity * next_key++]; });
+      [&](Key& key) { key = {&codes_[capacity * next_key++], key.levels, key.is_complete}; });
   if (source.mask) design_.mask = (mask_ = Buffer<Flag>(capacity)).data();
   if (source.times) design_.times = (times_ = Buffer<Index>(capacity)).data();
   if (traced) origins_ = Buffer<Row>(capacity);
 }
 
 void Rearranged::copy(const Row* rows, const Row* places, Index count, Lookahead* ahead) {
-  constexpr Index kStride = kBlock + kPad, kAhead = 40;
   const Index width = std::ssize(columns_);
-  double block[kPad * kStride];
-  for (Index first = 0; first < width; first += kPad) {
-    const Index cols = std::min(kPad, width - first);
-    for (Index j = 0; j < cols; ++j) kernels().load(columns_[first + j], {0, count, rows}, 1, 0, block + j * kStride);
-    double* base = numbers_.data() + first;
-    for (Index i = 0; i < count; ++i) {
-      __builtin_prefetch(base + places[std::min(i + kAhead, count - 1)] * width + cols - 1, 1);
-      if (i % 16 == 0) fetch(ahead, 5 * cols);
-      double* out = base + places[i] * width;
-      for (Index j = 0; j < cols; ++j) out[j] = block[j * kStride + i];
-    }
+  for (Index first = 0, cols; first < width; first += cols) {
+    for (cols = 1; cols < kPad && first + cols < width && is_like(columns_[first + cols], columns_[first]);) ++cols;
+    visit(columns_[first].type, [&]<class T>(T) {
+      with_count<kPad>(cols, [&](auto some) {
+        move_numbers<T, some.value>(&columns_[first], rows, places, count, &numbers_[first], width, ahead);
+      });
+    });
   }
   for (Index key = 0; key < std::ssize(keys_); ++key)
     move_rows(keys_[key], &codes_[key * design_.rows], rows, places, count);

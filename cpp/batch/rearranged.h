@@ -12,7 +12,7 @@ Design slice_of(const Design& design, Index first, Index last);
 // A copy of rows in another order. A row's numbers lie together, so that placing it touches one or two cache lines.
 class Rearranged {
  public:
-  static constexpr Index kBlock = 512;  // the most rows in one call of copy()
+  static constexpr Index kBlock = 1024;  // the most rows in one call of copy()
 
   // With `traced`, it also keeps each row's number in the source.
   Rearranged(const Design& source, Index capacity, bool traced);

@@ -52,14 +52,16 @@ inline Column column_of(const py::array& array, Index rows) {
 inline Key key_of(const Array<Code>& codes, Index levels) {
   const Code* data = codes.data();
   require(levels >= 0 && levels <= kMaxRows && codes.size() <= kMaxRows, "too many levels or rows");
-  std::atomic<bool> is_complete{true};
+  std::atomic<bool> is_complete{true}, is_sorted{true};
   const auto within = [&](Index first, Index last) {
+    first -= first > 0;  // the step into this range counts too
     const CodeCheck check = kernels().check_codes(data + first, last - first, levels);
+    if (check.falls) is_sorted = false;
     if (check.has_missing) is_complete = false;
     return check.is_within;
   };
   require(holds_throughout(codes.size(), within), "a code lies outside its levels");
-  return {data, levels, is_complete};
+  return {data, levels, is_complete, is_sorted};
 }
 
 template <class T>

@@ -33,10 +33,15 @@ void ReadAhead::add(const Column& column) {
   streams_.push_back({column.data, column.stride});
   ahead_.streams = streams_.data();
   ahead_.stream = ahead_.count = std::ssize(streams_);
-  ahead_.block_lines += (ahead_.block * column.stride + 63) / 64;
+  row_bytes_ += column.stride;
 }
 
 void ReadAhead::aim(Index done, Index rows) {
+  // A line is 64 bytes and the pace is for 1,024 cycles. One part in 16 more ends the fetching a little early.
+  if (const Index passed = done - std::exchange(done_, done); ahead_.cycles && passed > 0 && passed <= rows)
+    ahead_.pace = 17 * (bytes_passed_ += passed * row_bytes_) / ahead_.cycles;
+  else
+    bytes_passed_ = ahead_.cycles = 0;
   ahead_.limit = std::min(design_.rows, done + rows);
   if (ahead_.last > done && ahead_.last <= ahead_.limit) return;
   ahead_.last = done;

@@ -23,6 +23,7 @@ class ReadAhead {
   const Design& design_;
   std::vector<Lookahead::Stream> streams_;
   Lookahead ahead_;
+  Index row_bytes_ = 0, done_ = 0, bytes_passed_ = 0;
 };
 
 // Fetches a block's rows of a table by level all at once, if it is large and they lie scattered. One by one, each would

@@ -18,8 +18,12 @@ Index filled_slots(const Design& design, const Layout& layout) {
   return slots;
 }
 
-bool is_plain_float64(const Term& term) {
-  return !term.is_factor() && !term.second.data && term.first_centre == 0 && term.first.type == Type::f64;
+bool is_plain(const Term& term) { return !term.is_factor() && !term.second.data && term.first_centre == 0; }
+
+// Whether the column is the strand's next neighbour in a row-major matrix.
+bool goes_on(const Strand& strand, const Column& column) {
+  return strand.column.type == Type::f64 && column.type == Type::f64 && column.stride == strand.column.stride &&
+         column.data == strand.column.data + 8 * strand.width;
 }
 
 // How many levels come before the first dummy, if the rest have one each in order; otherwise -1.
@@ -32,25 +36,18 @@ Index skipped_levels(const Term& term) {
 
 }  // namespace
 
-RowBlock::RowBlock(const Design& design, const Basis& basis, const Layout& layout, Mode mode)
+RowBlock::RowBlock(const Design& design, const Basis& basis, const Layout& layout, Mode mode, Index capacity)
     : design_(design),
       basis_(basis),
       layout_(layout),
       kernels_(kernels()),
       mode_(mode),
       filled_(filled_slots(design, layout)),
-      capacity_(block_rows(filled_, design.rows)),
+      capacity_(capacity ? padded(capacity) : block_rows(filled_, design.rows)),
       stride_(capacity_ | kPad),  // an odd number of cache lines, so that the columns fall in different sets
-      reading_(design, capacity_),
-      runs_(std::ssize(design.terms)) {
-  Index factors = 0;
-  for (Index t = runs_.size() - 1; t >= 0; --t) {
-    const Term &term = design.terms[t], *next = &term + 1;
-    factors += Layout::is_sparse(design, term);
-    const bool adjacent = t + 1 < runs_.size() && is_plain_float64(term) && is_plain_float64(*next) &&
-                          next->first.stride == term.first.stride && next->first.data == term.first.data + 8;
-    runs_[t] = term.is_factor() ? skipped_levels(term) : adjacent ? runs_[t + 1] + 1 : 1;
-  }
+      reading_(design, capacity_) {
+  const Index factors =
+      std::ranges::count_if(design.terms, [&](auto& term) { return Layout::is_sparse(design, term); });
   values_ = Buffer<double>((filled_ + 4) * stride_);
   weights_ = slot(filled_);
   high_ = slot(filled_ + 1);
@@ -63,12 +60,35 @@ RowBlock::RowBlock(const Design& design, const Basis& basis, const Layout& layou
   slope_values_ = Buffer<double>(slopes * capacity_);
   if (mode == kRaw || !basis.derived.empty()) zeros_ = Buffer<double>::zeros(basis.variables());
   if (basis.effects && !basis.derived.empty()) remainders_ = Buffer<double>(std::ssize(basis.derived) * capacity_);
-  Index next = layout.dense, first_slot = layout.dense;
-  for (const Term& term : design.terms) {
-    if (!Layout::is_sparse(design, term)) continue;
-    Code* slots = &codes_[(std::ssize(sparse_) + 1) * capacity_];
-    sparse_.push_back({slots, slot(term.first.data ? next++ : 0), first_slot, first_slot + term.width});
-    first_slot += term.width;
+  sparse_.reserve(factors);
+  plan_loading();
+}
+
+void RowBlock::plan_loading() {
+  strands_.reserve(design_.terms.size() + 1);
+  strands_.push_back({{}, 0, 1});
+  const double *scale = basis_.scale.data(), *offset = zeros_.empty() ? basis_.offset.data() : zeros_.data();
+  Index v = 1, next_valued = layout_.dense;
+  for (const Term& term : design_.terms) {
+    if (term.width == 0) continue;
+    const Index first_slot = layout_.variable_slot[v];
+    const bool is_sparse = Layout::is_sparse(design_, term);
+    if (is_sparse) {
+      Code* slots = &codes_[(std::ssize(sparse_) + 1) * capacity_];
+      if (term.first.data) strands_.push_back({{}, next_valued, 1});
+      sparse_.push_back({slots, slot(term.first.data ? next_valued++ : 0), first_slot, first_slot + term.width});
+    }
+    if (!is_plain(term)) {
+      composed_.push_back({&term, first_slot, scale + v, offset + v, is_sparse ? &sparse_.back() : nullptr,
+                           term.is_factor() ? skipped_levels(term) : 0});
+      if (!is_sparse) strands_.push_back({{}, first_slot, term.width});
+    } else if (Strand& last = strands_.back();
+               last.scale && last.scale + last.width == scale + v && goes_on(last, term.first)) {
+      ++last.width;
+    } else {
+      strands_.push_back({term.first, first_slot, 1, scale + v, offset + v});
+    }
+    v += term.width;
   }
 }
 
@@ -77,8 +97,8 @@ void RowBlock::load(RowRange range) {
   for (Index s = 0; count() < rows() && s < filled_; ++s) std::fill_n(slot(s) + rows() - kPad, kPad, 0.0);
   for (Index s = layout_.loaded; s < layout_.dense; ++s) kernels_.fill(slot(s), rows(), 0);
   load_weights();
-  load_terms();
-  inspection_ = kernels_.inspect(view(filled_));
+  for (const Composed& each : composed_) compose(each);
+  inspection_ = kernels_.load_block(strands_.data(), std::ssize(strands_), range_, view(filled_));
   if (mode_ == kWeighted) {
     if (!basis_.derived.empty()) derive();
     if (const Index ld = padded(layout_.dense); basis_.effects) {
@@ -146,9 +166,9 @@ void RowBlock::load_value(const Term& term, double scale, double offset, double*
   for (Index i = 0, n = count(); i < n; ++i) out[i] = out[i] * low_[i] - offset;
 }
 
-void RowBlock::load_dummies(Index t, Code first_slot, Code* out) {
-  const Term& term = design_.terms[t];
-  const Code skipped = static_cast<Code>(runs_[t]), *dummies = term.dummy_of_level;
+void RowBlock::load_dummies(const Composed& composed, Code first_slot, Code* out) {
+  const Term& term = *composed.term;
+  const Code skipped = static_cast<Code>(composed.skipped), *dummies = term.dummy_of_level;
   kernels_.load_codes(term.factor.codes, range_, std::max(skipped, 0), skipped < 0 ? 0 : first_slot - skipped, out);
   for (Index i = 0, n = skipped < 0 ? count() : 0; i < n; ++i) {
     const Code dummy = dummies[std::max(out[i], 0)];
@@ -157,37 +177,23 @@ void RowBlock::load_dummies(Index t, Code first_slot, Code* out) {
   std::fill(out + count(), out + rows(), -1);
 }
 
-void RowBlock::load_terms() {
-  const double *scale = basis_.scale.data(), *offset = zeros_.empty() ? basis_.offset.data() : zeros_.data();
-  Index next_sparse = 0;
-  for (Index t = 0, v = 1; t < std::ssize(design_.terms); v += design_.terms[t++].width) {
-    const Term& term = design_.terms[t];
-    if (term.width == 0) continue;
-    const Index first_slot = layout_.variable_slot[v];
-    if (Layout::is_sparse(design_, term)) {
-      const Sparse& factor = sparse_[next_sparse++];
-      load_dummies(t, static_cast<Code>(first_slot), factor.slots);
-      if (term.first.data) load_value(term, scale[v], 0, const_cast<double*>(factor.values));
-    } else if (term.is_factor()) {
-      const Code* dummies = codes_.data();
-      load_dummies(t, 0, codes_.data());
-      if (term.first.data)
-        load_value(term, scale[v], 0, high_);
-      else
-        std::fill_n(high_, count(), 1.0);
-      for (Code j = 0; j < term.width; ++j) {
-        double* out = slot(first_slot + j);
-        for (Index i = 0, n = count(); i < n; ++i) out[i] = high_[i] * (dummies[i] == j);
-      }
-    } else if (const Index run = runs_[t]; run > 1) {
-      kernels_.load_adjacent(term.first, range_, scale + v, offset + v,
-                             {slot(first_slot), stride_, run, rows(), ahead()});
-      t += run - 1;
-      v += run - 1;
-    } else {
-      fetch(ahead(), capacity_ / 24);
-      load_value(term, scale[v], offset[v], slot(first_slot));
-    }
+void RowBlock::compose(const Composed& composed) {
+  const Term& term = *composed.term;
+  if (!term.is_factor()) return load_value(term, *composed.scale, *composed.offset, slot(composed.first_slot));
+  if (const Sparse* factor = composed.sparse) {
+    load_dummies(composed, static_cast<Code>(composed.first_slot), factor->slots);
+    if (term.first.data) load_value(term, *composed.scale, 0, const_cast<double*>(factor->values));
+    return;
+  }
+  const Code* dummies = codes_.data();
+  load_dummies(composed, 0, codes_.data());
+  if (term.first.data)
+    load_value(term, *composed.scale, 0, high_);
+  else
+    std::fill_n(high_, count(), 1.0);
+  for (Code j = 0; j < term.width; ++j) {
+    double* out = slot(composed.first_slot + j);
+    for (Index i = 0, n = count(); i < n; ++i) out[i] = high_[i] * (dummies[i] == j);
   }
 }
 

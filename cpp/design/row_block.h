@@ -30,7 +30,8 @@ class RowBlock {
     Index first_slot, last_slot;
   };
 
-  RowBlock(const Design& design, const Basis& basis, const Layout& layout, Mode mode = kWeighted);
+  // By default it holds as many rows as stay in cache. Only a kRaw block may hold over kMostBlockRows.
+  RowBlock(const Design& design, const Basis& basis, const Layout& layout, Mode mode = kWeighted, Index capacity = 0);
 
   // Loads the slice block by block, and calls body() on each. Rows that are left out hold zeros.
   template <class Body>
@@ -38,10 +39,10 @@ class RowBlock {
     for (Index first = slice.first, blocks = 1; first < slice.last; first += capacity_, ++blocks) {
       if (blocks % 16 == 0) checkpoint();
       const Index count = std::min(capacity_, slice.last - first);
-      if (!slice.order) reading_.aim(first + count, std::max(capacity_, depth_));
+      if (!slice.order) reading_.aim(first + count, capacity_);
       load({first, count, slice.order ? slice.order + first : nullptr});
       body();
-      if (first + count < slice.last) fetch(ahead(), capacity_ * filled_);
+      if (ahead() && first + count < slice.last) fetch_lines(ahead(), capacity_ * filled_);
     }
   }
 
@@ -78,9 +79,8 @@ class RowBlock {
   // Marks, among all of the design's rows, which of these are `used` or which are not. The slice must have no order.
   void mark(bool used, Flag* marks) { kernels_.mark_rows(slot(0), count(), used, marks + range_.first); }
   Lookahead* ahead() { return reading_.get(); }
-  // Also fetches a key that the sweep will use; or more rows than the next block.
+  // Also fetches a key that the sweep will use.
   void read_ahead(const Key& key) { reading_.add(key); }
-  void read_ahead(Index rows) { depth_ = rows; }
 
   // The sum of coef[slot] times each slot. coef[-1] must be zero.
   void combine(const double* coef, double* out);
@@ -88,6 +88,16 @@ class RowBlock {
   void combine_exactly(const Buffer<double>& coef, double* high, double* low);
 
  private:
+  // A term that is no plain column: a product, or a factor's dummies.
+  struct Composed {
+    const Term* term;
+    Index first_slot;
+    const double *scale, *offset;
+    const Sparse* sparse;
+    Index skipped;  // a factor's levels before its first dummy, if the rest have one each in order; otherwise -1
+  };
+
+  void plan_loading();
   const Code* codes_in(const Key& key, Code dropped, Code* out);
   const Code* levels_in(const Key& key, Code none, Code* out);
   const double* slope(Index effect, Index number, double* out);
@@ -95,9 +105,9 @@ class RowBlock {
   void weigh_rows();
   void load(RowRange range);
   void load_weights();
-  void load_terms();
+  void compose(const Composed& composed);
   void load_value(const Term& term, double scale, double offset, double* out);
-  void load_dummies(Index t, Code first_slot, Code* out);
+  void load_dummies(const Composed& composed, Code first_slot, Code* out);
   void subtract_effects_exactly(Index s);
   void derive();
 
@@ -106,7 +116,7 @@ class RowBlock {
   const Layout& layout_;
   const Kernels& kernels_;
   const Mode mode_;
-  Index filled_, capacity_, stride_, depth_ = 0;
+  Index filled_, capacity_, stride_;
   ReadAhead reading_;
   RowRange range_{};
   Buffer<double> values_;  // the dense slots, the sparse terms' values, then the four columns below
@@ -118,7 +128,8 @@ class RowBlock {
   Buffer<double> remainders_;  // the derived columns less their effects, until the other slots have lost theirs
   std::vector<Sparse> sparse_;
   Buffer<double> by_slot_;  // a combination's coefficients
-  Buffer<Index> runs_;      // for each term: its neighbours in a row-major matrix, or its levels before the first dummy
+  std::vector<Strand> strands_;
+  std::vector<Composed> composed_;
   Inspection inspection_{};
   bool held_infinity_ = false;
 };

@@ -40,7 +40,7 @@ std::optional<Matrix> Absorber::solve_others(Matrix right, const Buffer<double>&
       const double gain = std::log(std::exchange(before, excess) / excess);
       return steps < 2 || std::log(excess) < gain * (kStepsWorthTrying - steps);
     };
-    if (!groups_.is_small() && solver.run(system, divide_by(mass), promising)) return solver.solution();
+    if (!groups_.has_few_movers() && solver.run(system, divide_by(mass), promising)) return solver.solution();
     formed_ = true;
     complement_ = groups_.complement();
     if (complement_)

@@ -20,12 +20,10 @@ class LevelSums {
     sums_[place] += value;
   }
   Index count() const { return count_; }
-  void move_to(SparseMatrix& out, Code except) {
+  void move_to(SparseMatrix& out) {
+    out.columns.insert(out.columns.end(), &levels_[1], &levels_[1] + count_);
+    out.values.insert(out.values.end(), sums_.begin() + 1, sums_.begin() + 1 + count_);
     for (Code at = 1; at <= count_; ++at) {
-      if (levels_[at] != except) {
-        out.columns.push_back(levels_[at]);
-        out.values.push_back(sums_[at]);
-      }
       place_[levels_[at]] = 0;
       sums_[at] = 0;
     }
@@ -39,11 +37,11 @@ class LevelSums {
   Code count_ = 0;
 };
 
-// fill(first, last, out) writes some rows; the pieces are then joined.
+// fill(piece, out) writes the rows between two cuts; the pieces are then joined.
 template <class Fill>
 SparseMatrix in_pieces(const std::vector<Index>& cuts, Fill&& fill) {
   std::vector<SparseMatrix> pieces(cuts.size() - 1);
-  parallel_for(std::ssize(pieces), [&](Index p) { fill(cuts[p], cuts[p + 1], pieces[p]); });
+  parallel_for(std::ssize(pieces), [&](Index p) { fill(p, pieces[p]); });
   SparseMatrix whole;
   std::size_t entries = 0;
   for (const SparseMatrix& piece : pieces) entries += piece.columns.size();
@@ -58,9 +56,9 @@ SparseMatrix in_pieces(const std::vector<Index>& cuts, Fill&& fill) {
   return whole;
 }
 
-// Cuts items into about 16 ranges of equal work, given the work before each item.
-std::vector<Index> even_cuts(const Buffer<Index>& starts) {
-  const Index count = starts.size() - 1, parts = std::clamp<Index>(starts[count] / kLightGrain, 1, 16);
+// Cuts items into ranges of equal work, given the work before each item. Each range has sums for all the `levels`.
+std::vector<Index> even_cuts(const Buffer<Index>& starts, Index levels) {
+  const Index count = starts.size() - 1, parts = part_count(8 * starts[count], levels / 4);
   std::vector<Index> cuts{0};
   for (Index p = 1; p < parts; ++p)
     cuts.push_back(std::lower_bound(starts.begin(), starts.end(), starts[count] * p / parts) - starts.begin());
@@ -88,6 +86,12 @@ void EffectGroups::choose_hubs(const Design& design) {
   Code next = 0;
   for (std::size_t e = 0; e < chosen; ++e)
     for (Index level = 0; level < effects[e].first; ++level) hub_of_level_[effects[e].second + level] = next++;
+  for (Index e = 0, first = 0, entry = 0; e < std::ssize(design.effects); ++e)
+    if (e != design.largest_effect()) {
+      auto& entries = hub_of_level_[first] < hubs_ ? hub_entries_ : other_entries_;
+      for (Index a = !design.has_level(e); a <= design.slope_count(e); ++a) entries.push_back(entry++);
+      first += design.coefficients(e);
+    }
 }
 
 // S among the hubs, in the lower triangle. The last row holds what its diagonal lacks: that of D'WD.
@@ -103,12 +107,15 @@ Matrix EffectGroups::hub_block() const {
     for (Index top = first; top < last; top += kBlock) {
       const Index groups = std::min(kBlock, last - top);
       // With levels alone, D'WD's diagonal is the sum of the totals, which saves an addition in each row.
-      for (Index i = starts_[top], end = starts_[top + groups]; (others > 1 || !values_.empty()) && i < end; ++i)
-        for (Index at = i * others; at < (i + 1) * others; ++at) {
+      const bool has_pairs = hub_entries_.size() > 1 || !values_.empty();
+      for (Index i = starts_[top], end = starts_[top + groups]; has_pairs && i < end; ++i)
+        for (std::size_t e = 0; e < hub_entries_.size(); ++e) {
+          const Index at = i * others + hub_entries_[e];
           const Code own = hub[levels_[at]];
           const double weighted = weight(i) * value(at);
           if (!values_.empty()) diagonal[own] += weighted * value(at);
-          for (Index earlier = i * others; earlier < at; ++earlier) {
+          for (std::size_t f = 0; f < e; ++f) {
+            const Index earlier = i * others + hub_entries_[f];
             const Code other = hub[levels_[earlier]];
             out[std::max(own, other) * ld + std::min(own, other)] += weighted * value(earlier);
           }
@@ -119,7 +126,7 @@ Matrix EffectGroups::hub_block() const {
         const Code* level = levels_.data();
         for (Index g = 0; g < groups; ++g) {
           double* __restrict total = &totals[g * ld];
-          for (Index e = 0; e < others; ++e)
+          for (const Index e : hub_entries_)
             for (Index i = starts_[top + g], end = starts_[top + g + 1]; i < end; ++i)
               total[hub[level[i * others + e]]] += (weights ? weights[i] : 1) * (values ? values[i * others + e] : 1);
         }
@@ -137,7 +144,7 @@ Matrix EffectGroups::hub_block() const {
 
 std::optional<SparseMatrix> EffectGroups::complement() const {
   std::optional<SparseMatrix> sparse =
-      is_small() ? SparseMatrix{std::vector<Index>(levels() + 1), {}, {}} : other_rows();
+      other_entries_.empty() ? SparseMatrix{std::vector<Index>(levels() + 1), {}, {}} : other_rows();
   if (!sparse || !hubs_) return sparse;
   std::vector<Code> level_of_hub(hubs_ + 1);
   std::vector<std::vector<std::pair<Code, double>>> hub_rows(hubs_);
@@ -163,60 +170,107 @@ std::optional<SparseMatrix> EffectGroups::complement() const {
   return whole;
 }
 
+// The level that half or more of a group's rows have in one entry of D, if its first row used does; otherwise -1.
+Code EffectGroups::usual_level(Index g, Index entry, Index& unusual) const {
+  const Code *level = levels_.data() + starts_[g] * others_ + entry, *end = levels_.data() + starts_[g + 1] * others_;
+  while (level < end && *level == spare_) level += others_;
+  const Code first = level < end ? *level : -1;
+  Index same = 0, used = 0;
+  for (; level < end; level += others_) {
+    same += *level == first;
+    used += *level != spare_;
+  }
+  const bool is_usual = 2 * same >= used && values_.empty() && inverse_mass()[g] > 0;
+  unusual += is_usual ? used - same : used;
+  return is_usual ? first : -1;
+}
+
+bool EffectGroups::has_few_movers() const {
+  Index movers = 0, entries = 0;
+  for (Index g = 0; g < count(); g += count() / 256 + 1) {
+    for (const Index entry : other_entries_) usual_level(g, entry, movers);
+    entries += starts_[g + 1] - starts_[g];
+  }
+  return 4 * movers <= entries;
+}
+
+// S is a sum of terms f v v'. Each row gives one, with its weight and its row of D; and each group gives one for each
+// component, with minus the inverse mass and c. Taking one vector from all of a group's rows of D leaves S as it is. So
+// the group's usual levels are taken off, and only the rows that have moved from them have anything left but hubs.
+void EffectGroups::write_terms(Index first, Index last, SparseMatrix& vectors, std::vector<double>& factors) const {
+  LevelSums sums(levels());
+  std::vector<Code> usual(others_, -1);
+  const auto has_moved = [&](Index i) {
+    return std::ranges::any_of(other_entries_, [&](Index e) { return levels_[i * others_ + e] != usual[e]; });
+  };
+  const auto add_row = [&](Index i, double weight) {
+    for (Index e = 0, at = i * others_; e < others_; ++e, ++at) {
+      if (levels_[at] == usual[e]) continue;
+      sums.add(levels_[at], weight * value(at));
+      if (usual[e] >= 0) sums.add(usual[e], -weight);
+    }
+  };
+  const auto close = [&](double factor) {
+    sums.move_to(vectors);
+    factors.push_back(factor);
+  };
+  for (Index g = first; g < last; ++g) {
+    Index movers = 0;
+    for (const Index e : other_entries_) usual[e] = usual_level(g, e, movers);
+    if (!movers) continue;
+    for (Index i = starts_[g]; i < starts_[g + 1]; ++i)
+      if (is_used(i) && has_moved(i)) {
+        add_row(i, 1);
+        close(weight(i));
+      }
+    for (Index c = 0; c < components(); ++c) {
+      for (Index i = starts_[g]; i < starts_[g + 1]; ++i)
+        if (is_used(i)) add_row(i, weight(i, c));
+      close(-inverse_mass(c)[g]);
+    }
+  }
+}
+
 // S, with the hubs' rows left empty.
 std::optional<SparseMatrix> EffectGroups::other_rows() const {
-  if (levels_.size() > kMaxRows) return std::nullopt;
-  Buffer<Code> group_of(rows()), sparse_levels(levels_.size());
+  const std::vector<Index> cuts = even_cuts(starts_, levels());
+  std::vector<std::vector<double>> factors_by_piece(cuts.size() - 1);
+  const SparseMatrix vectors = in_pieces(cuts, [&](Index piece, SparseMatrix& out) {
+    write_terms(cuts[piece], cuts[piece + 1], out, factors_by_piece[piece]);
+  });
+  const Index entries = std::ssize(vectors.columns);
+  if (entries > kMaxRows) return std::nullopt;
+  std::vector<double> factors;
+  for (const auto& piece : factors_by_piece) factors.insert(factors.end(), piece.begin(), piece.end());
+
+  Buffer<Code> vector_of(entries), sparse_levels(entries);
   std::atomic<Index> pairs{0};
-  const SparseMatrix totals = in_pieces(even_cuts(starts_), [&](Index first, Index last, SparseMatrix& out) {
-    LevelSums sums(levels());
-    out.columns.reserve((starts_[last] - starts_[first]) * others_);
-    out.values.reserve(out.columns.capacity());
+  parallel_ranges(vectors.size(), kLightGrain / 16, [&](Index first, Index last) {
     Index own_pairs = 0;
-    for (Index g = first; g < last; ++g) {
-      const Index begin = starts_[g] * others_, end = starts_[g + 1] * others_;
-      std::fill(group_of.data() + starts_[g], group_of.data() + starts_[g + 1], static_cast<Code>(g));
-      for (Index c = 0; c < components(); ++c) {
-        for (Index i = starts_[g]; i < starts_[g + 1]; ++i)
-          for (Index at = i * others_; at < (i + 1) * others_; ++at) sums.add(levels_[at], weight(i, c) * value(at));
-        sums.move_to(out, spare_);
+    for (Index v = first; v < last; ++v)
+      for (Index at = vectors.starts[v], end = vectors.starts[v + 1], size = end - at; at < end; ++at) {
+        vector_of[at] = static_cast<Code>(v);
+        sparse_levels[at] = hub_of_level_[vectors.columns[at]] == hubs_ ? vectors.columns[at] : -1;
+        own_pairs += size;
       }
-      // A group whose rows are all alike adds nothing, if it has a level.
-      const Index met = out.starts.back() - out.starts[out.size() - 1];
-      const bool adds = met > others_ || !values_.empty() || inverse_mass()[g] == 0;
-      for (Index at = begin; at < end; ++at)
-        sparse_levels[at] = adds && hub_of_level_[levels_[at]] == hubs_ && levels_[at] != spare_ ? levels_[at] : -1;
-      own_pairs += met * met;
-    }
     pairs += own_pairs;
   });
   if (pairs > 1e8 + 256.0 * rows()) return std::nullopt;
 
-  const Grouping by_level = group_rows({sparse_levels.data(), levels()}, levels_.size());
+  const Grouping by_level = group_rows({sparse_levels.data(), levels()}, entries);
+  const std::vector<Index> level_cuts = even_cuts(by_level.starts, levels());
   std::atomic<Index> room{(4 << 20) + 2 * rows()};
-  SparseMatrix result = in_pieces(even_cuts(by_level.starts), [&](Index first, Index last, SparseMatrix& out) {
+  SparseMatrix result = in_pieces(level_cuts, [&](Index piece, SparseMatrix& out) {
     LevelSums sums(levels());
-    const Row others = static_cast<Row>(others_);
-    for (Index level = first; level < last && room >= 0; ++level) {
-      const Index end = by_level.starts[level + 1];
-      const auto row_at = [&](Index at) { return static_cast<Row>(by_level.row(at)) / others; };
-      for (Index at = by_level.starts[level]; at < end;) {
-        const Code g = group_of[row_at(at)];
-        const Index from = at;
-        for (Index i; at < end && (i = row_at(at)) < starts_[g + 1]; ++at) {
-          const double weighted = weight(i) * value(by_level.row(at));
-          for (Index e = i * others; e < (i + 1) * others; ++e) sums.add(levels_[e], weighted * value(e));
-        }
-        for (Index c = 0, own = g * components(); c < components(); ++c, ++own) {
-          double total = 0;
-          for (Index each = from; each < at; ++each) total += weight(row_at(each), c) * value(by_level.row(each));
-          const double share = -total * inverse_mass(c)[g];
-          for (Index k = totals.starts[own]; k < totals.starts[own + 1]; ++k)
-            sums.add(totals.columns[k], share * totals.values[k]);
-        }
+    for (Index level = level_cuts[piece]; level < level_cuts[piece + 1] && room >= 0; ++level) {
+      for (Index place = by_level.starts[level]; place < by_level.starts[level + 1]; ++place) {
+        const Index entry = by_level.row(place), v = vector_of[entry];
+        const double share = factors[v] * vectors.values[entry];
+        for (Index at = vectors.starts[v], end = vectors.starts[v + 1]; at < end; ++at)
+          sums.add(vectors.columns[at], share * vectors.values[at]);
       }
       room -= sums.count();
-      sums.move_to(out, spare_);
+      sums.move_to(out);
     }
   });
   if (room < 0) return std::nullopt;

@@ -32,7 +32,8 @@ EffectGroups::EffectGroups(const Design& design, const SlopeColumns& slopes) : c
   }
   auto& [row_weights, inverse_masses] = components_[0];
   inverse_masses = Buffer<double>(count());
-  levels_ = Buffer<Code>(rows() * others_);
+  levels_ = Buffer<Code>((rows() + kLevelsAhead) * others_);
+  std::fill(levels_.begin() + rows() * others_, levels_.end(), spare_);
   if (design.weights.data) row_weights = Buffer<double>(rows());
   choose_hubs(design);
 
@@ -79,7 +80,7 @@ void EffectGroups::read_slopes(const Design& design, const std::vector<Orthogona
     if (design.has_level(e)) columns.push_back(nullptr);
     for (Index a = 0; a < slopes[e].count(); ++a) columns.push_back(slopes[e].column(a));
   }
-  if (std::ranges::count(columns, nullptr) < others_) values_ = Buffer<double>(levels_.size());
+  if (std::ranges::count(columns, nullptr) < others_) values_ = Buffer<double>(rows() * others_);
   const OrthogonalSlopes& own = slopes[largest];
   for (Index a = 0; a < own.count(); ++a)
     components_.push_back({Buffer<double>(others_ ? rows() : 0), Buffer<double>(count())});
@@ -104,13 +105,14 @@ double EffectGroups::weight_span() const {
   return heaviest / lightest;
 }
 
-void EffectGroups::pass(const double* x, double* y, double* means, Index ld) const {
+void EffectGroups::pass(const double* x, double* y, double* means, Index width) const {
+  const Index ld = padded(width);
   in_parts(y, y ? levels() * ld : 0, [&](Index first, Index last, double* out) {
     for (Index c = 0; c < components(); ++c) {
       const GroupedLevels view{
           starts_.data(),         levels_.data(), others_, components_[c].weights.data(),
           inverse_mass(c).data(), values_.data(), c > 0,   most_levels_ * ld > kNearValues ? widest_entry_ : -1};
-      kernels().group_pass(view, first, last, ld, x, y ? out : nullptr, means ? means + c * count() * ld : nullptr);
+      kernels().group_pass(view, first, last, width, x, y ? out : nullptr, means ? means + c * count() * ld : nullptr);
     }
   });
   if (y) std::fill_n(y + spare_ * ld, ld, 0.0);
@@ -118,15 +120,15 @@ void EffectGroups::pass(const double* x, double* y, double* means, Index ld) con
 
 void EffectGroups::multiply(const Matrix& x, Matrix& out) const {
   std::fill_n(out[0], out.size(), 0.0);
-  pass(x[0], out[0], nullptr, x.ld());
+  pass(x[0], out[0], nullptr, x.cols());
 }
 
 void EffectGroups::subtract_means(const double* means, Matrix& right) const {
-  pass(nullptr, right[0], const_cast<double*>(means), right.ld());
+  pass(nullptr, right[0], const_cast<double*>(means), right.cols());
 }
 
 void EffectGroups::subtract_effects(const Matrix& effects, double* means) const {
-  pass(effects[0], nullptr, means, effects.ld());
+  pass(effects[0], nullptr, means, effects.cols());
 }
 
 }  // namespace betahat

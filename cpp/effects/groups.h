@@ -27,7 +27,8 @@ class EffectGroups {
   void subtract_means(const double* means, Matrix& right) const;      // right -= D'W means
   void subtract_effects(const Matrix& effects, double* means) const;  // means -= group means of D effects
 
-  bool is_small() const { return hubs_ == spare_; }
+  // Whether most rows have their group's usual levels, hubs aside, so that S is quickly formed. A sample tells.
+  bool has_few_movers() const;
   // S itself; nothing, if it would have many more entries than there are rows.
   std::optional<SparseMatrix> complement() const;
 
@@ -45,9 +46,12 @@ class EffectGroups {
   void read_slopes(const Design& design, const std::vector<OrthogonalSlopes>& slopes, const Grouping& grouping);
   template <class Body>
   void in_parts(double* sums, Index size, Body&& body) const;
-  void pass(const double* x, double* y, double* means, Index ld) const;
+  void pass(const double* x, double* y, double* means, Index width) const;
   void choose_hubs(const Design& design);
   Matrix hub_block() const;
+  bool is_used(Index i) const { return levels_[i * others_] != spare_; }
+  Code usual_level(Index group, Index entry, Index& unusual) const;
+  void write_terms(Index first, Index last, SparseMatrix& vectors, std::vector<double>& factors) const;
   std::optional<SparseMatrix> other_rows() const;
 
   Index others_ = 0;        // the entries of D in each row
@@ -56,7 +60,8 @@ class EffectGroups {
   Code spare_ = 0;
   // Levels of effects so small, such as years, that nearly every pair of them meets. They get a dense block.
   Code hubs_ = 0;
-  Buffer<Code> hub_of_level_;  // hubs_ for any other level
+  Buffer<Code> hub_of_level_;                       // hubs_ for any other level
+  std::vector<Index> hub_entries_, other_entries_;  // of a row of D
   Buffer<Index> starts_;
   Buffer<Code> levels_;
   Buffer<double> values_;  // of those entries, unless all are 1

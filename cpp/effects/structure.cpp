@@ -1,47 +1,70 @@
 #include "effects/structure.h"
 
 #include <algorithm>
+#include <bit>
 #include <mutex>
 #include <numeric>
 #include <optional>
 
 #include "effects/redundant_slopes.h"
+#include "kernels/kernels.h"
 #include "support/reduce.h"
 
 namespace betahat {
 namespace {
 
-// Calls visit(first, this) for each row whose level of `by` was first met with another level of `other`,
-// until it returns false.
-template <class Visit>
-void each_link(const Design& design, const Key& by, const Key& other, Visit&& visit) {
-  auto first = Buffer<Code>::zeros(by.levels);
-  for (Index i = 0; i < design.rows; ++i) {
-    if (!design.mask[i] || by.codes[i] < 0) continue;
-    Code& met = first[by.codes[i]];
-    met = met ? met : other.codes[i] + 1;
-    if (met != other.codes[i] + 1 && !visit(met - 1, other.codes[i])) return;
-  }
+Code read_shared(const Code& place) { return __atomic_load_n(&place, __ATOMIC_RELAXED); }
+
+// Sets the place to `value` if it holds `expected`. Returns what it held.
+Code replace_shared(Code& place, Code expected, Code value) {
+  __atomic_compare_exchange_n(&place, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
 }
 
-// Of the graph whose edges are the rows; `smaller` has `present` levels in them.
+// Whether holds(first, this), for each row whose level of `by` some row has first met with another level of `other`.
+// It is called from many threads.
+template <class Test>
+bool each_link(const Design& design, const Key& by, const Key& other, Test&& holds) {
+  auto met = Buffer<Code>::zeros(by.levels);  // the level of `other`, plus 1
+  return holds_throughout(design.rows, [&](Index first, Index last) {
+    const Code *levels = by.codes, *others = other.codes;
+    const Flag* used = design.mask;
+    Code* places = met.data();
+    const auto visit = [&](Index i) {
+      if (!used[i] || levels[i] < 0) return true;
+      Code known = read_shared(places[levels[i]]);
+      if (!known) known = replace_shared(places[levels[i]], 0, others[i] + 1);
+      return !known || known == others[i] + 1 || holds(known - 1, others[i]);
+    };
+    // A row like the one before it tells nothing new, and in a panel most are.
+    for (Index top = first; top < last; top += kMostPairs)
+      for (auto rows = kernels().new_pairs(levels + top, others + top, used + top, std::min(kMostPairs, last - top));
+           rows; rows &= rows - 1)
+        if (!visit(top + std::countr_zero(rows))) return false;
+    return true;
+  });
+}
+
+// Of the graph whose edges are the rows; `smaller` has `present` levels in them. A level's parent is never after it.
 Index components(const Design& design, const Key& larger, const Key& smaller, Index present) {
   Buffer<Code> parent(smaller.levels);
   std::iota(parent.begin(), parent.end(), 0);
   const auto root = [&](Code level) {
-    while (parent[level] != level) level = parent[level] = parent[parent[level]];
+    for (Code above; (above = read_shared(parent[level])) != level;) {
+      const Code further = read_shared(parent[above]);
+      if (further != above) __atomic_store_n(&parent[level], further, __ATOMIC_RELAXED);
+      level = further;
+    }
     return level;
   };
+  std::atomic<Index> count{present};
   each_link(design, larger, smaller, [&](Code a, Code b) {
-    a = root(a);
-    b = root(b);
-    if (a != b) {
-      parent[std::max(a, b)] = std::min(a, b);
-      --present;
-    }
-    return present > 1;
+    while ((a = root(a)) != (b = root(b)))
+      if (const Code later = std::max(a, b); replace_shared(parent[later], later, std::min(a, b)) == later)
+        return --count > 1;
+    return true;
   });
-  return present;
+  return count;
 }
 
 // An effect whose groups are unions of another's adds nothing; each other loses its largest count of
@@ -105,21 +128,7 @@ std::optional<Index> drop_once(const Design& design, std::vector<Buffer<Index>> 
 }  // namespace
 
 bool is_nested(const Design& design, const Key& inner, const Key& outer) {
-  if (inner.codes == outer.codes) return true;
-  // Each level takes the outer level, plus 1, of whichever row comes to it first.
-  auto met = Buffer<Code>::zeros(inner.levels);
-  return holds_throughout(design.rows, [&](Index first, Index last) {
-    for (Index i = first; i < last; ++i) {
-      if (!design.mask[i] || inner.codes[i] < 0) continue;
-      Code *place = &met[inner.codes[i]], known = __atomic_load_n(place, __ATOMIC_RELAXED);
-      const Code own = outer.codes[i] + 1;
-      if (known == own) continue;
-      if (!known && __atomic_compare_exchange_n(place, &known, own, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-        continue;
-      if (known != own) return false;
-    }
-    return true;
-  });
+  return inner.codes == outer.codes || each_link(design, inner, outer, [](Code, Code) { return false; });
 }
 
 Index drop_singletons(const Design& design, Flag* used) {

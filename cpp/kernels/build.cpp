@@ -3,7 +3,9 @@
 #include "kernels/codes.h"
 #include "kernels/exact_dots.h"
 #include "kernels/extended.h"
+#include "kernels/groups.h"
 #include "kernels/levels.h"
+#include "kernels/loading.h"
 #include "kernels/outcomes.h"
 #include "kernels/products.h"
 #include "kernels/sums.h"
@@ -21,13 +23,13 @@ extern const Kernels BETAHAT_TABLE(BETAHAT_ISA){
     .name = BETAHAT_NAME(BETAHAT_ISA),
     .lanes = kLanes,
     .load = load,
-    .load_adjacent = load_adjacent,
+    .load_block = load_block,
     .fill = fill,
     .load_codes = load_codes,
     .offsets = offsets,
     .check_codes = check_codes,
+    .new_pairs = new_pairs,
     .mask_codes = mask_codes,
-    .inspect = inspect,
     .scale_rows = scale_rows,
     .scale_finite_rows = scale_finite_rows,
     .to_rows = to_rows,
@@ -36,6 +38,7 @@ extern const Kernels BETAHAT_TABLE(BETAHAT_ISA){
     .mark_rows = mark_rows,
     .combine = combine,
     .quadratic = quadratic,
+    .add_moments = add_moments,
     .dot = dot,
     .sift = sift,
     .clip = clip,

@@ -47,14 +47,30 @@ Offsets offsets(const Column& source, Index first, Index count, Index origin, Co
 }
 
 CodeCheck check_codes(const Code* codes, Index count, Index levels) {
-  Row highest = 0;
-  Code signs = 0;
-  for (Index i = 0; i < count; ++i) {
+  if (count == 0) return {true, false, false};
+  Row highest = static_cast<Row>(codes[0]) + 1, steps = 0;
+  Code signs = codes[0];
+  for (Index i = 1; i < count; ++i) {
     const Row place = static_cast<Row>(codes[i]) + 1;
     highest = place > highest ? place : highest;
     signs |= codes[i];
+    steps |= static_cast<Row>(codes[i]) - static_cast<Row>(codes[i - 1]);
   }
-  return {highest <= levels, signs < 0};
+  return {highest <= levels, signs<0, steps> INT32_MAX};
+}
+
+std::uint64_t new_pairs(const Code* left, const Code* right, const Flag* used, Index count) {
+  std::uint64_t rows = 1;
+  Index i = 1;
+  for (; i + kCodeLanes <= count; i += kCodeLanes) {
+    std::uint64_t flags;
+    __builtin_memcpy(&flags, used + i - 1, sizeof flags);
+    const unsigned unused = (~flags & 0x0101010101010101u) * 0x0102040810204080u >> 56;  // a bit from each byte
+    rows |= std::uint64_t{codes_differ(left + i - 1, left + i) | codes_differ(right + i - 1, right + i) | unused} << i;
+  }
+  for (; i < count; ++i)
+    rows |= static_cast<std::uint64_t>((left[i] != left[i - 1]) | (right[i] != right[i - 1]) | !used[i - 1]) << i;
+  return rows;
 }
 
 }  // namespace

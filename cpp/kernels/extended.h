@@ -22,7 +22,7 @@ BETAHAT_INLINE Exact<Vec> plus_product(Exact<Vec> sum, Vec a, Vec b) {
 
 void combine_exactly(BlockView block, const double* coef, double* high, double* low) {
   across<4>(block.rows, [&](auto vectors, Index i) {
-    fetch(block.ahead, block.cols * vectors.value * kLanes / 32);
+    fetch(block.ahead, block.cols * vectors.value * kLanes / 3);
     Exact<Vec> sum[vectors.value];
     for (auto& each : sum) each.high = splat(coef[0]);
     for (Index j = 1; j < block.cols; ++j) {

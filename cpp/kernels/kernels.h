@@ -12,6 +12,7 @@
 namespace betahat {
 
 constexpr Index kMostBlockRows = 512, kRunSlack = 32;
+constexpr Index kMostPairs = 57;  // one row and whole vectors of others, within 64 bits
 
 struct BlockView {
   double* data;
@@ -23,6 +24,14 @@ struct BlockView {
 struct RowRange {
   Index first, count;
   const Row* order;
+};
+
+// Where `width` of a block's slots come from: one column, or neighbours in a row-major float64 matrix. With no column,
+// they have been written already.
+struct Strand {
+  Column column;
+  Index slot, width;
+  const double *scale = nullptr, *offset = nullptr;
 };
 
 struct Inspection {
@@ -38,7 +47,7 @@ struct Offsets {
 };
 
 struct CodeCheck {
-  bool is_within, has_missing;
+  bool is_within, has_missing, falls;
 };
 
 struct Sifted {
@@ -58,9 +67,10 @@ struct LevelTable {
 };
 
 // Rows in groups of the largest absorbed effect, each with its levels of the other effects.
+constexpr Index kLevelsAhead = 12;
 struct GroupedLevels {
   const Index* starts;
-  const Code* levels;  // `effects` for each row
+  const Code* levels;  // `effects` for each row, and for kLevelsAhead more
   Index effects;
   const double* weights;  // null for equal weights
   const double* inverse_mass;
@@ -99,20 +109,21 @@ struct Kernels {
   Index lanes;
 
   // out[i] = column[row i] * scale - offset
-  void (*load)(const Column& column, RowRange rows, double scale, double offset, double* out);
-  // The same for out.cols adjacent columns of a row-major float64 matrix, of which `column` is the first.
-  void (*load_adjacent)(const Column& column, RowRange rows, const double* scale, const double* offset, BlockView out);
+  void (*load)(const Column& column, const RowRange& rows, double scale, double offset, double* out);
+  // The same for each strand, of which the first is slot 0. Hashes them, and zeroes slot 0 in the rows that hold a
+  // value that is not finite. The padding must be zero.
+  Inspection (*load_block)(const Strand* strands, Index count, const RowRange& rows, const BlockView& block);
   void (*fill)(double* out, Index count, double value);
   // out[i] = codes[row i] + offset, or -1 where the code is below `least`.
-  void (*load_codes)(const Code* codes, RowRange rows, Code least, Code offset, Code* out);
+  void (*load_codes)(const Code* codes, const RowRange& rows, Code least, Code offset, Code* out);
   // out[i] = column[first + i] - origin
   Offsets (*offsets)(const Column& column, Index first, Index count, Index origin, Code* out);
-  // Whether each code is -1 or a level, and whether any is -1.
+  // Whether each code is -1 or a level, whether any is -1, and whether any is less than the one before.
   CodeCheck (*check_codes)(const Code* codes, Index count, Index levels);
+  // A bit for each of up to kMostPairs rows, unless the row before it is used and has the same two codes.
+  std::uint64_t (*new_pairs)(const Code* left, const Code* right, const Flag* used, Index count);
   // out[i] = codes[i], or `dropped` where keep[i] is zero.
   void (*mask_codes)(const Code* codes, const double* keep, Index count, Code dropped, Code* out);
-  // Zeroes column 0 in the rows that hold a value that is not finite. Hashes the block as it was.
-  Inspection (*inspect)(BlockView block);
   // out(i, j) = block(i, j) * factor[i], and 0 where the factor is. Returns whether the block held infinity.
   bool (*scale_rows)(BlockView block, const double* factor, double* out);
   // The same for a block known to be finite.
@@ -129,6 +140,9 @@ struct Kernels {
   void (*combine)(BlockView block, const double* coef, double* out);
   // out[i] = z' form z, for row z of the block and a symmetric form
   void (*quadratic)(BlockView block, const double* form, Index ld, double* out);
+  // For each column j: sums[j] += its product with the first column, and squares[j] += that with itself. Both are
+  // padded.
+  void (*add_moments)(BlockView block, double* sums, double* squares);
   double (*dot)(const double* x, const double* y, Index count);
 
   // Copies the values from `low` to `high` to `out`, which may be `values`. Counts those, and the ones below.
@@ -174,22 +188,22 @@ struct Kernels {
   Index (*moving_sums)(const double* rows, Index ld, const Index* times, Index first, Index count, Index lags,
                        double* out);
   // For each group, with v a row's sum of x[level] and m the group's weighted mean of v: without `means`,
-  // y[level] += w (v - m); without x, y[level] -= w means[g]; without y, means[g] -= m.
-  void (*group_pass)(const GroupedLevels& groups, Index first, Index last, Index ld, const double* x, double* y,
+  // y[level] += w (v - m); without x, y[level] -= w means[g]; without y, means[g] -= m. Their rows are padded.
+  void (*group_pass)(const GroupedLevels& groups, Index first, Index last, Index width, const double* x, double* y,
                      double* means);
 
   // How many sums a window's fit needs: whole vectors.
   Index (*window_sums)(const Lanes& lanes);
-  // to = from + a row's terms about `shift`. The row is as for fit_lanes, and has a weight.
+  // to = from + a row's terms about `shift`. The row has its weight in place of the constant.
   void (*add_window_row)(const Lanes& lanes, const double* row, const double* shift, const double* from, double* to);
   // out = x + y, over whole vectors.
   void (*add_arrays)(const double* x, const double* y, Index count, double* out);
   // Fits from each lane's shift and its `size` sums. As much room again must follow them.
   void (*solve_windows)(Lanes& lanes, double* sums, Index size);
-  // Whole fits. Lane l has counts[l] rows, `ld` apart from rows[l], which hold the weight in place of the constant.
-  // `scratch` is aligned, with room for cols + 1 columns of the longest count in every lane.
-  void (*fit_lanes)(Lanes& lanes, const double* const* rows, const Index* counts, Index ld, double* scratch,
-                    Lookahead* ahead);
+  // Whole fits. Lane l has counts[l] of the block's rows from firsts[l]. The block is finite for kPad rows more, and
+  // holds the weight in place of the constant. `scratch` is aligned, with room in every lane for cols + 1 columns of
+  // the longest count and kPad.
+  void (*fit_lanes)(Lanes& lanes, const BlockView& block, const Index* firsts, const Index* counts, double* scratch);
   // Over `width` outcomes, a multiple of 16, with v = y - shift. Without `coef`: sums[j] += weights[j] . v, and
   // sums[k] += v . v. With it: sums[j] += weights[j] . (v - regressors' coef)^2.
   void (*outcome_sums)(const OutcomeRows& block, Index k, Index width, const double* shift, const double* coef,

@@ -151,61 +151,74 @@ void lane_gram(const Vec* block, Index stride, Index cols, Index rows, Vec* out,
   });
 }
 
-// Centres each column, and scales each row by the root of its weight.
-void centre_lanes(Lanes& lanes, Vec* block, Index stride, Index rows) {
-  Vec *weights = block + lanes.cols * stride, n{}, mass{};
-  for (Index r = 0; r < rows; ++r) {
-    weights[r] = block[r];
-    mass += weights[r];
-    n += weights[r] > 0 ? splat(1) : Vec{};
-    if (lanes.weighted) block[r] = root(weights[r]);
+// Some runs of a block's rows, one to a lane.
+class LaneRuns {
+ public:
+  BETAHAT_INLINE LaneRuns(const Index* firsts, const Index* counts) : counts_(counts), shortest_(counts[0]) {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      firsts_[lane] = firsts[lane];
+      longest = counts[lane] > longest ? counts[lane] : longest;
+      shortest_ = least(shortest_, counts[lane]);
+    }
   }
+
+  // Calls take(r, r % kHalf, vector) for each row of the longest run, and up to half a vector's more. Past a lane's own
+  // end, its values are whatever follows there.
+  template <class Take>
+  BETAHAT_INLINE void each_row(const double* column, Take&& take) const {
+    Index r = 0;
+    const auto some = [&](Index i, Vec value) __attribute__((always_inline)) { take(r + i, i, value); };
+    for (; r < shortest_; r += kHalf) by_columns<kHalf>([&](int lane) { return column + r + firsts_[lane]; }, some);
+    for (; r < longest; r += kHalf)
+      by_columns<kHalf>([&](int lane) { return column + firsts_[lane] + least(r, counts_[lane]); }, some);
+  }
+
+  Index longest = 0;
+
+ private:
+  const Index* counts_;
+  Index firsts_[kLanes], shortest_;
+};
+
+// Turns the runs into lanes. Each column is centred, and each row scaled by the root of its weight.
+void centre_lanes(Lanes& lanes, const BlockView& from, const LaneRuns runs, Vec counts, Vec* block, Index stride) {
+  const Index rows = runs.longest;
+  Vec *weights = lanes.weighted ? block + lanes.cols * stride : block, n{}, mass{};
+  fetch(from.ahead, 4 * rows);
+  runs.each_row(from.data, [&](Index r, Index, Vec weight) {
+    mass += weights[r] = counts > static_cast<double>(r) ? weight : Vec{};
+    n += weights[r] > 0 ? splat(1) : Vec{};
+  });
+  for (Index r = 0; lanes.weighted && r < rows + kHalf; ++r) block[r] = r < rows ? root(weights[r]) : Vec{};
   *entries(lanes.n) = n;
   *entries(lanes.shift) = Vec{};
   *entries(lanes.abs_sum) = splat(1);
   const Vec inverse = lanes.intercept ? 1 / mass : Vec{};
-  for (Index c = 1; c < lanes.cols; c += 4)
-    with_count<4>(lanes.cols - c, [&](auto count) {
-      Vec *first = block + c * stride, mean[count.value] = {}, abs_sum[count.value] = {};
-      for (Index r = 0; r < rows; ++r)
-        for (int j = 0; j < count.value; ++j) mean[j] = fused(weights[r], first[j * stride + r], mean[j]);
-      for (int j = 0; j < count.value; ++j)
-        mean[j] = lanes.weighted || !lanes.intercept ? mean[j] * inverse : mean[j] / mass;
-      for (Index r = 0; r < rows; ++r)
-        for (int j = 0; j < count.value; ++j)
-          abs_sum[j] += magnitude(first[j * stride + r] = (first[j * stride + r] - mean[j]) * block[r]);
-      for (int j = 0; j < count.value; ++j) {
-        entries(lanes.shift)[c + j] = mean[j];
-        entries(lanes.abs_sum)[c + j] = abs_sum[j];
-      }
-    });
+  for (Index c = 1; c < lanes.cols; ++c) {
+    fetch(from.ahead, 4 * rows);
+    Vec *column = block + c * stride, sums[kHalf] = {};
+    runs.each_row(from.data + c * from.stride,
+                  [&](Index r, Index i, Vec value) { sums[i] = fused(weights[r], column[r] = value, sums[i]); });
+    for (int i = 1; i < kHalf; ++i) sums[0] += sums[i];
+    const Vec mean = lanes.weighted || !lanes.intercept ? sums[0] * inverse : sums[0] / mass;
+    Vec sizes[kHalf] = {};
+    for (Index r = 0; r < rows; r += kHalf) {
+      BETAHAT_UNROLL
+      for (int i = 0; i < kHalf; ++i) sizes[i] += magnitude(column[r + i] = (column[r + i] - mean) * block[r + i]);
+    }
+    for (int i = 1; i < kHalf; ++i) sizes[0] += sizes[i];
+    entries(lanes.shift)[c] = mean;
+    entries(lanes.abs_sum)[c] = sizes[0];
+  }
 }
 
-void fit_lanes(Lanes& lanes, const double* const* rows, const Index* counts, Index ld, double* scratch,
-               Lookahead* ahead) {
-  static constexpr double kNoRow[kHalf] = {};
-  Index longest = 0, shortest = counts[0];
-  for (int lane = 0; lane < kLanes; ++lane) {
-    longest = counts[lane] > longest ? counts[lane] : longest;
-    shortest = least(shortest, counts[lane]);
-  }
-  const Index stride = longest | 1;
-  Vec* block = entries(scratch);
-  for (Index c = 0; c < lanes.cols; c += kHalf)
-    with_count<kHalf>(lanes.cols - c, [&](auto cols) {
-      const double* from[kLanes];
-      for (int lane = 0; lane < kLanes; ++lane) from[lane] = counts[lane] ? rows[lane] + c : kNoRow;
-      const auto turn = [&, out = block + c * stride](Index r, auto&& row_at) __attribute__((always_inline)) {
-        if (r % 16 == 0) fetch(ahead, 2 * cols.value * kLanes / 3);
-        by_columns<cols.value>(row_at, [&](int j, Vec value) { out[j * stride + r] = value; });
-      };
-      for (Index r = 0; r < shortest; ++r) turn(r, [&](int lane) { return from[lane] + r * ld; });
-      for (Index r = shortest; r < longest; ++r)
-        turn(r, [&](int lane) { return r < counts[lane] ? from[lane] + r * ld : kNoRow; });
-    });
-  const auto then = [&] { fetch(ahead, least(2 * kBurst, longest * lanes.cols / 4)); };
-  then();
-  centre_lanes(lanes, block, stride, longest);
+void fit_lanes(Lanes& lanes, const BlockView& from, const Index* firsts, const Index* counts, double* scratch) {
+  const LaneRuns runs(firsts, counts);
+  const Index longest = runs.longest, stride = (longest + kHalf) | 1;
+  Vec *block = entries(scratch), sizes;
+  for (int lane = 0; lane < kLanes; ++lane) sizes[lane] = static_cast<double>(counts[lane]);
+  centre_lanes(lanes, from, runs, sizes, block, stride);
+  const auto then = [&] { fetch(from.ahead, longest * lanes.cols * (lanes.cols + 4) / 6); };
   then();
   lane_gram(block, stride, lanes.cols, longest, entries(lanes.gram), lanes.cols);
 

@@ -69,23 +69,37 @@ void sum_runs(const double* columns, Index stride, const double* factor, const C
     } while ((i += kLanes) < last);
     double* row = table + codes[first] * ld;
     BETAHAT_UNROLL
-    for (int v = 0; v < kVectors; ++v) put(row + v * kLanes, get(row + v * kLanes) + lane_sums(sums[v]));
+    for (int v = 0; v < kVectors; ++v) {
+      if (Cols - v * kLanes > kHalf) {
+        put(row + v * kLanes, get(row + v * kLanes) + lane_sums(sums[v]));
+      } else {
+        const Vec halves = lane_sums<kHalf>(sums[v]);
+        add_half(row + v * kLanes, half_of(halves, false) + half_of(halves, true));
+      }
+    }
   }
 }
 
+// A row is taken up to one and a half vectors at a time, since half a vector is transposed in a third of the steps.
+// These many of its columns go in a whole one.
+constexpr int whole_columns(int cols) { return cols <= kHalf ? 0 : cols < kLanes ? cols : kLanes; }
+
 template <int Cols>
-void sum_rows(const double* columns, Index stride, Index rows, const double* factor, const Code* codes, double* table,
-              Index ld) {
-  Vec spare[kLanes] = {};  // for rows with no level
+void sum_rows(const double* columns, Index stride, Index rows, const double* factor, double* const* places,
+              Index first) {
+  constexpr int kWhole = whole_columns(Cols), kRest = Cols - kWhole;
   for (Index i = 0; i < rows; i += kLanes) {
-    Vec tile[kLanes] = {};
+    Vec tile[kLanes] = {}, rest[kHalf] = {};
+    const Vec by = get(factor + i);
     BETAHAT_UNROLL
-    for (int c = 0; c < Cols; ++c) tile[c] = get(columns + c * stride + i) * get(factor + i);
+    for (int c = 0; c < Cols; ++c) (c < kWhole ? tile[c] : rest[c - kWhole]) = get(columns + c * stride + i) * by;
     transpose(tile);
+    transpose(rest);
     BETAHAT_UNROLL
     for (int r = 0; r < kLanes; ++r) {
-      double* row = entry_or(reinterpret_cast<double*>(spare + r), codes[i + r], table, codes[i + r] * ld);
-      put(row, get(row) + tile[r]);
+      double* row = places[i + r] + first;
+      if (kWhole) put(row, get(row) + tile[r]);
+      if (kRest) add_half(row + kWhole, half_of(rest[r % kHalf], r >= kHalf));
     }
   }
 }
@@ -94,17 +108,28 @@ void sum_by_level(BlockView block, const double* factor, const Code* codes, doub
   constexpr int kWidest = kLanes == 8 ? 16 : 12;  // columns whose sums stay in registers
   Code starts[kMostBlockRows / kPad + 1];
   const Index runs = find_runs(codes, block.rows, block.rows / kPad, starts);
-  for (Index j = 0; j < block.cols; j += runs ? kWidest : kLanes) {
-    fetch(block.ahead, kBurst);
-    const double* columns = block.data + j * block.stride;
-    if (runs)
-      with_count<kWidest>(block.cols - j, [&](auto cols) {
-        sum_runs<cols.value>(columns, block.stride, factor, codes, starts, runs, table + j, ld);
-      });
-    else
-      with_count<kLanes>(block.cols - j, [&](auto cols) {
-        sum_rows<cols.value>(columns, block.stride, block.rows, factor, codes, table + j, ld);
-      });
+  for (Index j = 0; runs && j < block.cols; j += kWidest) {
+    fetch(block.ahead, 3 * block.rows);
+    with_count<kWidest>(block.cols - j, [&](auto cols) {
+      sum_runs<cols.value>(block.data + j * block.stride, block.stride, factor, codes, starts, runs, table + j, ld);
+    });
+  }
+  if (runs) return;
+  // Rows with no level go to a spare one, a strip of columns at a time.
+  constexpr Index kSpare = 64;
+  alignas(64) double spare[kSpare];
+  double* places[kMostBlockRows];
+  for (Index j = 0, width; j < block.cols; j += width) {
+    if (j % kSpare == 0) {
+      for (Index v = 0; v < least(kSpare, block.cols - j); v += kLanes) put(spare + v, Vec{});
+      for (Index i = 0; i < block.rows; ++i) places[i] = entry_or(spare, codes[i], table + j, codes[i] * ld);
+    }
+    width = least(block.cols - j, kSpare - j % kSpare);
+    if (width > kLanes + kHalf) width = kLanes;
+    fetch(block.ahead, 3 * block.rows);
+    with_count<kLanes + kHalf>(width, [&](auto cols) {
+      sum_rows<cols.value>(block.data + j * block.stride, block.stride, block.rows, factor, places, j % kSpare);
+    });
   }
 }
 
@@ -132,25 +157,36 @@ template <int Effects, bool HasFactors>
 BETAHAT_INLINE void subtract_some(BlockView block, const LevelTable* given, Index ld) {
   LevelTable effects[Effects];
   for (int e = 0; e < Effects; ++e) effects[e] = given[e];
-  for (Index j = 0; j < block.cols; j += kLanes) {
-    fetch(block.ahead, kBurst);
-    with_count<kLanes>(block.cols - j, [&](auto cols) {
+  for (Index j = 0, width; j < block.cols; j += width) {
+    width = block.cols - j > kLanes + kHalf ? kLanes : block.cols - j;
+    fetch(block.ahead, (Effects + 2) * block.rows);
+    with_count<kLanes + kHalf>(width, [&](auto cols) {
+      constexpr int kCols = cols.value, kWhole = whole_columns(kCols);
       double* first = block.data + j * block.stride;
       const Index stride = block.stride, rows = block.rows;
       for (Index i = 0; i < rows; i += kLanes) {
-        Vec tile[kLanes];
+        Vec tile[kLanes] = {}, rest[kHalf] = {};
         BETAHAT_UNROLL
-        for (int r = 0; r < kLanes; ++r) {
+        for (int r = 0; r < kHalf; ++r) {
           BETAHAT_UNROLL
           for (int e = 0; e < Effects; ++e) {
-            Vec value = get(effects[e].table + effects[e].codes[i + r] * ld + j);
-            if (HasFactors && effects[e].factor) value *= effects[e].factor[i + r];
-            tile[r] = e ? tile[r] + value : value;
+            const LevelTable& effect = effects[e];
+            const double *low = effect.table + j + effect.codes[i + r] * ld,
+                         *high = effect.table + j + effect.codes[i + r + kHalf] * ld;
+            const auto add = [&](Vec& sum, Vec value, Index top, Index bottom) __attribute__((always_inline)) {
+              if (HasFactors && effect.factor) value *= splat_halves(effect.factor[i + top], effect.factor[i + bottom]);
+              sum = e ? sum + value : value;
+            };
+            if (kWhole) add(tile[r], get(low), r, r);
+            if (kWhole) add(tile[r + kHalf], get(high), r + kHalf, r + kHalf);
+            if (kCols > kWhole) add(rest[r], get_halves<kHalf>(low + kWhole, high + kWhole), r, r + kHalf);
           }
         }
         transpose(tile);
+        transpose(rest);
         BETAHAT_UNROLL
-        for (int c = 0; c < cols.value; ++c) put(first + c * stride + i, get(first + c * stride + i) - tile[c]);
+        for (int c = 0; c < kCols; ++c)
+          put(first + c * stride + i, get(first + c * stride + i) - (c < kWhole ? tile[c] : rest[c - kWhole]));
       }
     });
   }

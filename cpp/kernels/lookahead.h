@@ -1,5 +1,6 @@
 // Fetches the input's next rows while this block is worked on. One core reads about a cache line in 1.7 ns, and
-// has room for some 70 in flight, so every phase of a sweep asks for a few, in proportion to its own length.
+// has room for some 70 in flight. Asking for more at once stalls it, and asking for none leaves memory idle. So each
+// phase of a sweep says how long it is, and gets its share of the lines.
 #pragma once
 
 #include "support/buffer.h"
@@ -13,16 +14,14 @@ struct Lookahead {
   };
   const Stream* streams = nullptr;
   Index count = 0;
-  Index block = 0, block_lines = 0;  // the rows that are fetched from one stream before the next, and all their lines
+  Index block = 0;                       // the rows that are fetched from one stream before the next
+  Index cycles = 0, pace = 128;          // the phases so far, and the lines to fetch in each 1,024 cycles
   Index first = 0, last = 0, limit = 0;  // the block under way, and the row to stop at
   Index stream = 0;
   std::uintptr_t at = 0, end = 0;
 };
 
-constexpr Index kBurst = 40;  // lines, for a phase of some tens of nanoseconds
-
-static inline void fetch(Lookahead* ahead, Index lines) {
-  if (!ahead) return;
+static inline void fetch_lines(Lookahead* ahead, Index lines) {
   std::uintptr_t at = ahead->at, end = ahead->end;
   for (;;) {
     for (; at < end && lines > 0; at += 64, --lines) __builtin_prefetch(reinterpret_cast<const char*>(at), 0, 2);
@@ -40,6 +39,13 @@ static inline void fetch(Lookahead* ahead, Index lines) {
   }
   ahead->at = at;
   ahead->end = end;
+}
+
+// Before a phase of about so many cycles with the widest vectors. Only the phases' proportions matter.
+static inline void fetch(Lookahead* ahead, Index cycles) {
+  if (!ahead) return;
+  ahead->cycles += cycles;
+  fetch_lines(ahead, (cycles * ahead->pace >> 10) + 1);
 }
 
 }  // namespace betahat

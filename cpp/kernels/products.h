@@ -37,15 +37,10 @@ BETAHAT_INLINE void over_triangle(Index cols, Tile&& tile) {
   }
 }
 
-// For each of `steps` equal steps, the lines that fetch a whole block in all.
-Index lines_per_step(BlockView block, Index steps) { return block.ahead ? block.ahead->block_lines / steps + 1 : 0; }
-
 void narrow_gram(BlockView block, double* out, Index ld) {
-  const Index blocks = block.cols <= kGramTile + 1 ? 1 : (block.cols + kGramTile - 1) / kGramTile;
-  const Index lines = lines_per_step(block, blocks * (blocks + 1) / 2);
   over_triangle(block.cols, [&](auto rows, auto cols, auto diagonal, Index row, Index col) {
     constexpr int kRows = rows.value, kCols = cols.value, kBlocks = (kRows * kCols + kLanes - 1) / kLanes;
-    fetch(block.ahead, lines);
+    fetch(block.ahead, (diagonal.value ? kRows * (kRows + 1) / 2 : kRows * kCols) * (block.rows / 16 + 2));
     Vec sums[kBlocks * kLanes] = {};
     dot_tile<kRows, kCols, diagonal.value>(block.data + row * block.stride, block.data + col * block.stride,
                                            block.stride, block.rows, sums);
@@ -93,12 +88,12 @@ constexpr Index kStrip = kGemmVectors * kLanes;
 
 // One strip of b against m rows of a. On the `diagonal`, row i needs only the strip's first i + 1 columns.
 void strip_product(Index m, Index width, Index depth, Strided a, const double* b, Index ldb, double* c, Index ldc,
-                   bool diagonal, Lookahead* ahead = nullptr, Index lines = 0) {
+                   bool diagonal, Lookahead* ahead = nullptr) {
   for (Index i = 0, rows; i < m; i += rows) {
     const Index rest = m - i;  // the last two tiles share what is left, so that neither is a sliver
     rows = rest > kGemmRows && rest < 2 * kGemmRows ? (rest + 1) / 2 : least(rest, kGemmRows);
     const Index needed = diagonal ? least(width, i + rows) : width;
-    fetch(ahead, lines);
+    fetch(ahead, rows * needed * depth / 16);
     with_count<kGemmRows>(rows, [&](auto tall) {
       with_count<kGemmVectors>((needed + kLanes - 1) / kLanes, [&](auto wide) {
         outer_tile<tall.value, wide.value>(depth, {a.data + i * a.row_step, a.row_step, a.col_step}, b, ldb,
@@ -126,8 +121,6 @@ void gemm(Index m, Index n, Index k, Strided a, const double* b, Index ldb, doub
 
 void wide_gram(BlockView block, double* out, Index ld) {
   alignas(64) double strip[kGemmDepth * padded(kStrip)];
-  const Index tiles = block.cols * block.cols / (2 * kStrip * kGemmRows);
-  const Index lines = lines_per_step(block, tiles * ((block.rows + kGemmDepth - 1) / kGemmDepth));
   for (Index p = 0; p < block.rows; p += kGemmDepth) {
     const Index depth = least(kGemmDepth, block.rows - p);
     for (Index j = 0; j < block.cols; j += kStrip) {
@@ -135,7 +128,7 @@ void wide_gram(BlockView block, double* out, Index ld) {
       double* top = block.data + j * block.stride + p;
       to_rows({top, block.stride, width, depth}, nullptr, strip, padded(kStrip));
       strip_product(block.cols - j, width, depth, {top, block.stride, 1}, strip, padded(kStrip), out + j * ld + j, ld,
-                    true, block.ahead, lines);
+                    true, block.ahead);
     }
   }
 }
@@ -145,7 +138,7 @@ void quadratic(BlockView block, const double* form, Index ld, double* out) {
   across<kLanes == 8 ? 4 : 2>(block.rows, [&](auto vectors, Index i) {
     constexpr int kCount = vectors.value;
     const auto entry = [&](Index j, int v) { return get(block.data + j * block.stride + i + v * kLanes); };
-    fetch(block.ahead, block.cols * kCount * kLanes / 16);
+    fetch(block.ahead, block.cols * (block.cols + 4) * kCount * kLanes / 32);
     Vec sum[kCount] = {};
     for (Index top = 0; top < block.cols; top += 4)
       with_count<4>(block.cols - top, [&](auto tall) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/kernels.h"
+#include "support/counts.h"
 
 #if defined(__AVX2__)
 #include <immintrin.h>
@@ -152,15 +153,29 @@ BETAHAT_INLINE void by_columns(RowAt&& row_at, Take&& take) {
   for (int c = 0; c < Cols; ++c) take(c, block[c]);
 }
 
-// Lane i of the result is the sum of block[i]'s lanes.
-template <int Step = 1>
+typedef double Half __attribute__((vector_size(kHalf * 8), aligned(8)));
+
+BETAHAT_INLINE Half half_of(Vec value, bool upper) {
+  Half half;
+  __builtin_memcpy(&half, reinterpret_cast<const char*>(&value) + upper * sizeof half, sizeof half);
+  return half;
+}
+BETAHAT_INLINE void add_half(double* to, Half value) { *reinterpret_cast<Half*>(to) += value; }
+BETAHAT_INLINE Vec splat_halves(double low, double high) {
+  return interleave<kHalf, false>(splat(low), splat(high), std::make_integer_sequence<int, kLanes>{});
+}
+
+// Lane i of the result is the sum of block[i]'s lanes. With a Size of kHalf, each half is summed on its own.
+template <int Size = kLanes, int Step = 1>
 BETAHAT_INLINE Vec lane_sums(Vec (&block)[kLanes]) {
-  constexpr auto lanes = std::make_integer_sequence<int, kLanes>{};
-  BETAHAT_UNROLL
-  for (int i = 0; i < kLanes; i += 2 * Step)
-    block[i] = interleave<Step, false>(block[i], block[i + Step], lanes) +
-               interleave<Step, true>(block[i], block[i + Step], lanes);
-  if constexpr (2 * Step < kLanes) return lane_sums<2 * Step>(block);
+  if constexpr (Step < Size) {
+    constexpr auto lanes = std::make_integer_sequence<int, kLanes>{};
+    BETAHAT_UNROLL
+    for (int i = 0; i < Size; i += 2 * Step)
+      block[i] = interleave<Step, false>(block[i], block[i + Step], lanes) +
+                 interleave<Step, true>(block[i], block[i + Step], lanes);
+    return lane_sums<Size, 2 * Step>(block);
+  }
   return block[0];
 }
 
@@ -168,20 +183,6 @@ BETAHAT_INLINE double total(Vec value) {
   double sum = 0;
   for (int lane = 0; lane < kLanes; ++lane) sum += value[lane];
   return sum;
-}
-
-template <int N>
-struct Count {
-  static constexpr int value = N;
-};
-
-// Calls body(Count<count>{}) for a count in 1 ... Most, so that loops over it unroll.
-template <int Most, class Body>
-BETAHAT_INLINE void with_count(Index count, Body&& body) {
-  if (count >= Most)
-    body(Count<Most>{});
-  else if constexpr (Most > 1)
-    with_count<Most - 1>(count, body);
 }
 
 // Calls body(Count<vectors>{}, offset) over a row's width, up to Most vectors at a time.

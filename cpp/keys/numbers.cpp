@@ -30,12 +30,18 @@ void rank_offsets(Encoding& result, Index origin, Code low, Code high) {
       if (!__atomic_load_n(marks + place(offset), __ATOMIC_RELAXED))
         __atomic_store_n(marks + place(offset), 1, __ATOMIC_RELAXED);
   };
-  const Index head = std::min(rows, kBlock);  // years and industries have often all been seen by then
+  // Years and industries have often all been seen early on, and so have the groups of shuffled rows.
+  Index head = std::min(rows, kBlock);
+  const auto lacks_any = [&] { return std::memchr(seen.data(), 0, span) != nullptr; };
   mark(0, head);
-  if (rows && !result.has_missing && rises_within(result.codes.data(), rows, 1))  // as a sorted block's ids may
+  if (rows && !result.has_missing && rises_within(result.codes.data(), rows, 1)) {  // as a sorted block's ids may
     std::fill(&seen[place(result.codes[0])], &seen[place(result.codes[rows - 1])] + 1, 1);
-  else if (std::memchr(seen.data(), 0, span))
-    parallel_ranges(rows - head, kLightGrain, [&](Index first, Index last) { mark(head + first, head + last); });
+    head = rows;
+  }
+  for (Index end; head < rows && lacks_any(); head = end) {
+    end = std::min(rows, std::max(4 * head, 16 * Index{span}));
+    parallel_ranges(end - head, kLightGrain, [&](Index first, Index last) { mark(head + first, head + last); });
+  }
 
   result.levels = Buffer<Index>(std::count(seen.begin(), seen.end() - 1, 1));
   Buffer<Code> rank(span + 1);

@@ -88,7 +88,7 @@ bool rises_within(const Code* codes, Index rows, Row bits) {
 }
 
 bool is_ascending(const Key& key, Index rows) {
-  return rises_within(key.codes, rows, INT32_MAX) && (rows == 0 || key.codes[0] >= 0);
+  return (key.is_sorted || rises_within(key.codes, rows, INT32_MAX)) && (rows == 0 || key.codes[0] >= 0);
 }
 
 Placement place_rows(const Key& key, Index rows) {

@@ -16,6 +16,7 @@ struct Key {
   const Code* codes = nullptr;
   Index levels = 0;
   bool is_complete = false;  // whether each row is known to have a level
+  bool is_sorted = false;    // whether the codes are known never to fall
 };
 
 // The rows at each level, among those that `mask` keeps (all, if it is null).

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <vector>
 
 #include "support/threads.h"
@@ -28,12 +29,21 @@ void reduce(Index parts, double* total, Index size, Task&& task,
             void (*add)(double*, const double*, Index) = add_sums) {
   if (parts == 1) return task(Index{0}, total);
   std::vector<Buffer<double>> partial(parts);
+  std::vector<std::atomic<bool>> is_done(parts);
+  std::mutex adding;
+  Index next = 0;  // the parts before this one are in the total
   parallel_for(parts, [&](Index part) {
     if (part) partial[part] = Buffer<double>::zeros(size);
     task(part, part ? partial[part].data() : total);
+    is_done[part] = true;
+    // A few parts whose turn has come are added while they are in cache, and their memory serves the next ones.
+    const std::unique_lock lock(adding, std::try_to_lock);
+    for (int some = 0; lock && some < 3 && part + 2 < parts && next < parts && is_done[next]; ++some, ++next)
+      if (next) add(total, Buffer<double>(std::move(partial[next])).data(), size);
   });
   parallel_ranges(size, kLightGrain / 2, [&](Index first, Index last) {
-    for (Index part = 1; part < parts; ++part) add(total + first, partial[part].data() + first, last - first);
+    for (Index part = std::max<Index>(next, 1); part < parts; ++part)
+      add(total + first, partial[part].data() + first, last - first);
   });
 }
 

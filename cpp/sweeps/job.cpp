@@ -65,10 +65,7 @@ void level_sums(const Context& at, Slice slice, double* sums, double* largest_su
   Buffer<double> with_slope(block.capacity());
   block.sweep(slice, [&] {
     tally(at, block, sums);
-    for (Index s = 0; s < dense; ++s) {
-      sums[ld + s] += kernels().dot(block.slot(s), block.slot(0), block.rows());
-      sums[2 * ld + s] += kernels().dot(block.slot(s), block.slot(s), block.rows());
-    }
+    kernels().add_moments(block.view(dense), sums + ld, sums + 2 * ld);
     block.each_effect(-1, [&](Index e, const Code* levels, const double* factors, Index start) {
       const double* root = block.slot(0);
       for (Index i = 0; factors && i < block.rows(); ++i) with_slope[i] = root[i] * factors[i];

@@ -38,7 +38,7 @@ class RunMeat {
     const double* resid = resid_.evaluate();
     kernels().sum_by_level(block_.view(width_), resid, runs, table_.data(), ld_);
     for (const auto& [factor, shift] : row_factors_) {
-      fetch(block_.ahead(), kBurst);
+      fetch(block_.ahead(), 2 * block_.rows());
       kernels().tabulate(runs, factor->slots, resid, factor->values, block_.count(), table_.data(), ld_, shift);
     }
     for (Listed& each : listed_factors_) {
@@ -46,7 +46,7 @@ class RunMeat {
       each.next = each.changes.data();
     }
     for (Index run = 0; run <= closed && !listed_factors_.empty(); ++run) {
-      fetch(block_.ahead(), kBurst / 4);
+      fetch(block_.ahead(), 50);
       if (starts[run] < starts[run + 1]) collect(resid, run, starts[run], starts[run + 1]);
       if (run < closed) close_list(run);
     }

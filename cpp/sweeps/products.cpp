@@ -27,7 +27,7 @@ void CrossProducts::add_sparse(BlockView dense, const double* factor, double* ou
     // A plain dummy's squared length is its product with the constant, which has just been summed.
     const bool plain = values == block_.slot(0) && dense.cols > 0;
     for (std::size_t g = 0; g < f + !plain; ++g) {
-      fetch(dense.ahead, kBurst);
+      fetch(dense.ahead, 2 * dense.rows);
       kernels().tabulate(slots, sparse[g].slots, weighted, sparse[g].values, block_.count(), out, ld, 0);
     }
   }

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import betahat as bh
+from betahat import _core
 
 ROWS = np.arange(72)
 RESULTS = {
@@ -70,3 +71,23 @@ def test_a_file_that_is_written_again_does_not_leak_into_the_fit(tmp_path, name,
     result = RESULTS[name](tmp_path / ("part0.parquet" if parts == 1 else "part*.parquet"))
     write(data.assign(y=data.y + 7, extra=0))
     assert_own_or_refused(lambda: result.fitted, RESULTS[name](data).fitted)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_no_swap_of_two_values_or_change_of_two_signs_goes_unseen(rng, instruction_set, order):
+    X, y = np.asarray(rng.normal(size=(531, 2)), order=order), rng.normal(size=531)
+    swaps = [(np.s_[[0, row], 0], X[[row, 0], 0]) for row in range(1, len(X))]
+    signs = [(place, -X[place]) for place in (*range(len(X)), np.s_[:, 0], np.s_[:, :])]
+    for place, values in swaps + signs:
+        changed = X.copy(order)
+        fit = bh.ols_xy(changed, y, intercept=False)
+        changed[place] = values
+        with pytest.raises(bh.Error, match="changed"):
+            _ = fit.resid
+
+
+@pytest.mark.parametrize("rows", [7, 24, 1001])
+def test_equal_values_that_lie_elsewhere_are_no_change(rng, instruction_set, rows):
+    matrix = rng.integers(0, 99, (rows, 6)).astype(float)
+    layouts = [matrix, np.asfortranarray(matrix), matrix.astype(np.int8), np.repeat(matrix, 2, axis=1)[:, ::2]]
+    assert len({_core.checksum(_core.Design(rows, list(each.T))) for each in layouts}) == 1

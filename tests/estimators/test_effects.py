@@ -100,3 +100,42 @@ def test_weights_too_far_apart_for_two_effects_are_refused(rng):
     with pytest.raises(bh.Error, match="at most 1e13 times the smallest"):
         bh.ols("y ~ x | a + b", data, weights="w")
     assert bh.ols("y ~ x | a", data, weights="w").n == 300
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_thin_graphs_with_rows_left_out(seed, instruction_set):
+    """Two thin effects and a small one. A group's first rows may be movers, or be missing."""
+    rng = np.random.default_rng(seed)
+    a = np.repeat(np.arange(500), rng.integers(2, 14, 500))
+    share = (0.02, 0.1, 0.3, 0.6)[seed % 4]
+    b, c = (a // size + (rng.random(len(a)) < share) * rng.integers(1, 3, len(a)) for size in (3, 7))
+    data = table(rng, a=a, b=b, c=c, year=rng.integers(0, 6, len(a)))
+    data.loc[rng.random(len(a)) < 0.08, "x"] = np.nan
+    fit = bh.ols("y ~ x + z | a + b + c + year", data, weights="w" if seed < 4 else None, vcov="hc1")
+    names, rows = ["a", "b", "c", "year"], data.dropna()
+    rows = rows[reference.without_singletons([rows[name] for name in names])]
+    options = {"effects": [rows[name] for name in names], "weights": rows.w if seed < 4 else None}
+    reference.assert_fits(fit, rows.y, rows[["x", "z"]], vcov="hc1", **options)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 6, 7, 10, 11, 23, 63, 68, 75])
+def test_each_width_of_a_row_beside_shuffled_effects(rng, instruction_set, width):
+    X = rng.normal(size=(1500, width))
+    data = table(rng, a=rng.integers(0, 150, 1500), b=rng.integers(0, 90, 1500), c=rng.integers(0, 5, 1500))
+    data = data.join(pd.DataFrame(X).add_prefix("v")).assign(y=lambda d: d.y.mask(d.w > 5))
+    right = " + ".join(f"v{j}" for j in range(width))
+    fit = bh.ols(f"y ~ {right} | a + b + c", data, vcov=bh.cluster("b"), singletons="keep")
+    rows = data.dropna()
+    options = {"vcov": "cluster", "clusters": [rows.b], "effects": [rows.a, rows.b, rows.c]}
+    reference.assert_fits(fit, rows.y, rows.filter(like="v"), **options)
+
+
+def test_components_are_counted_alike_on_any_threads(rng, set_threads):
+    """Each of 40 islands is a chain, so a single link that was missed would make one more."""
+    link = np.arange(4000)
+    a, b = np.repeat(link, 2), np.c_[link + link // 100, link + link // 100 + 1].ravel()
+    data = table(rng, a=np.repeat(a, 25), b=np.repeat(b, 25))
+    for rows in (data, data.sample(frac=1, random_state=0)):
+        for threads in (1, 7):
+            set_threads(threads)
+            assert bh.ols("y ~ x | a + b", rows).df_resid == len(data) - 1 - (4000 + 4040 - 40)

@@ -67,3 +67,11 @@ def test_each_row_left_out_is_counted_under_its_first_reason(rng):
 def test_no_condition_holds_on_a_missing_value(subset, rows):
     data = {"y": np.arange(6.0) ** 2, "z": np.array([0, 0.5, -3, 2, 1, np.nan])}
     assert np.flatnonzero(bh.ols("y ~ 1", data, subset=subset).used).tolist() == rows
+
+
+@pytest.mark.parametrize("place", [4095, 4096, 4097, 4096 + 65536])
+def test_a_key_that_falls_once_is_not_taken_for_sorted(rng, place):
+    rows = np.arange(80_000)
+    group = np.where(rows < place, rows * 3 // place, (rows - place) * 3 // (len(rows) - place))
+    fits = bh.ols_by("y ~ 1", {"y": rng.normal(size=len(rows)), "g": group}, "g")
+    assert fits.n.tolist() == np.bincount(group).tolist()

@@ -129,3 +129,17 @@ def test_a_group_is_a_full_fit_with_lags_from_the_whole_table(rng):
         fits[2005]
     with pytest.raises(bh.Error, match="no usable rows"):
         fits[2000, True]
+
+
+def test_shuffled_groups_of_many_columns_of_mixed_types(rng):
+    types = [np.float64] * 10 + [np.int8, np.int8, np.float32, np.int64, np.float64]
+    data = {f"x{j}": rng.integers(0, 50, 40_000).astype(dtype) for j, dtype in enumerate(types)}
+    X, y, group = (
+        np.column_stack([np.ones(40_000), *data.values()]),
+        rng.normal(size=40_000),
+        rng.integers(0, 200, 40_000),
+    )
+    fits = bh.ols_by("y ~ " + " + ".join(data), data | {"y": y, "g": group}, "g")
+    np.testing.assert_allclose(
+        fits.coef, [np.linalg.lstsq(X[group == g], y[group == g], rcond=None)[0] for g in range(200)], atol=1e-12
+    )

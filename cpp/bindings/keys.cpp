@@ -20,7 +20,10 @@ void bind_keys(py::module_& module) {
     const Column column = column_of(values, rows);
     auto encoding = without_gil([&] { return encode_whole(column, rows); });
     if (!encoding) return py::none();
-    return to_tuple(std::move(*encoding));
+    // These codes need no check, so the kernel's own key comes with them.
+    const Array<Code> codes = to_array(std::move(encoding->codes));
+    const Key key{codes.data(), encoding->levels.size(), !encoding->has_missing, encoding->is_sorted};
+    return py::make_tuple(codes, to_array(std::move(encoding->levels)), encoding->has_missing, HeldKey{key, codes});
   });
 
   module.def("encode_pairs", [](const HeldKey& left, const HeldKey& right) {

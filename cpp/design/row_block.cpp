@@ -66,9 +66,9 @@ RowBlock::RowBlock(const Design& design, const Basis& basis, const Layout& layou
 
 void RowBlock::plan_loading() {
   strands_.reserve(design_.terms.size() + 1);
-  strands_.push_back({{}, 0, 1});
+  if (design_.mask || design_.weights.data) strands_.push_back({{}, 0, 1});
   const double *scale = basis_.scale.data(), *offset = zeros_.empty() ? basis_.offset.data() : zeros_.data();
-  Index v = 1, next_valued = layout_.dense;
+  Index v = 1, last_plain = -1, next_valued = layout_.dense;
   for (const Term& term : design_.terms) {
     if (term.width == 0) continue;
     const Index first_slot = layout_.variable_slot[v];
@@ -82,12 +82,12 @@ void RowBlock::plan_loading() {
       composed_.push_back({&term, first_slot, scale + v, offset + v, is_sparse ? &sparse_.back() : nullptr,
                            term.is_factor() ? skipped_levels(term) : 0});
       if (!is_sparse) strands_.push_back({{}, first_slot, term.width});
-    } else if (Strand& last = strands_.back();
-               last.scale && last.scale + last.width == scale + v && goes_on(last, term.first)) {
-      ++last.width;
+    } else if (last_plain == v - 1 && goes_on(strands_.back(), term.first)) {
+      ++strands_.back().width;
     } else {
       strands_.push_back({term.first, first_slot, 1, scale + v, offset + v});
     }
+    if (is_plain(term)) last_plain = v;
     v += term.width;
   }
 }

@@ -19,6 +19,9 @@ class LevelSums {
     if (!place) levels_[place = ++count_] = level;
     sums_[place] += value;
   }
+  void add(const Code* levels, const double* values, Index count, double factor) {
+    for (Index i = 0; i < count; ++i) add(levels[i], factor * values[i]);
+  }
   Index count() const { return count_; }
   void move_to(SparseMatrix& out) {
     out.columns.insert(out.columns.end(), &levels_[1], &levels_[1] + count_);
@@ -37,11 +40,7 @@ class LevelSums {
   Code count_ = 0;
 };
 
-// fill(piece, out) writes the rows between two cuts; the pieces are then joined.
-template <class Fill>
-SparseMatrix in_pieces(const std::vector<Index>& cuts, Fill&& fill) {
-  std::vector<SparseMatrix> pieces(cuts.size() - 1);
-  parallel_for(std::ssize(pieces), [&](Index p) { fill(p, pieces[p]); });
+SparseMatrix joined(std::vector<SparseMatrix> pieces) {
   SparseMatrix whole;
   std::size_t entries = 0;
   for (const SparseMatrix& piece : pieces) entries += piece.columns.size();
@@ -156,6 +155,8 @@ std::optional<SparseMatrix> EffectGroups::complement() const {
   }
   const Matrix block = hub_block();
   SparseMatrix whole;
+  whole.columns.reserve(2 * sparse->columns.size() + hubs_ * hubs_);
+  whole.values.reserve(whole.columns.capacity());
   const auto add = [&](Code column, double value) { whole.columns.push_back(column), whole.values.push_back(value); };
   for (Code level = 0; level < levels(); ++level) {
     for (Index at = sparse->starts[level]; at < sparse->starts[level + 1]; ++at)
@@ -197,7 +198,16 @@ bool EffectGroups::has_few_movers() const {
 // S is a sum of terms f v v'. Each row gives one, with its weight and its row of D; and each group gives one for each
 // component, with minus the inverse mass and c. Taking one vector from all of a group's rows of D leaves S as it is. So
 // the group's usual levels are taken off, and only the rows that have moved from them have anything left but hubs.
-void EffectGroups::write_terms(Index first, Index last, SparseMatrix& vectors, std::vector<double>& factors) const {
+struct EffectGroups::Terms {
+  SparseMatrix vectors;
+  // For each entry of a vector that is no hub's: the row of S, and the vector and its multiple that are added there.
+  std::vector<Code> rows;
+  std::vector<std::pair<Index, double>> shares;
+  double work = 0;  // the additions that those take
+};
+
+EffectGroups::Terms EffectGroups::terms_of(Index first, Index last) const {
+  Terms terms;
   LevelSums sums(levels());
   std::vector<Code> usual(others_, -1);
   const auto has_moved = [&](Index i) {
@@ -211,8 +221,15 @@ void EffectGroups::write_terms(Index first, Index last, SparseMatrix& vectors, s
     }
   };
   const auto close = [&](double factor) {
+    SparseMatrix& vectors = terms.vectors;
+    const Index v = vectors.size(), count = sums.count();
     sums.move_to(vectors);
-    factors.push_back(factor);
+    for (Index at = vectors.starts[v]; at < vectors.starts[v + 1]; ++at) {
+      if (hub_of_level_[vectors.columns[at]] < hubs_) continue;
+      terms.rows.push_back(vectors.columns[at]);
+      terms.shares.emplace_back(v, factor * vectors.values[at]);
+      terms.work += static_cast<double>(count);
+    }
   };
   for (Index g = first; g < last; ++g) {
     Index movers = 0;
@@ -229,52 +246,47 @@ void EffectGroups::write_terms(Index first, Index last, SparseMatrix& vectors, s
       close(-inverse_mass(c)[g]);
     }
   }
+  return terms;
 }
 
 // S, with the hubs' rows left empty.
 std::optional<SparseMatrix> EffectGroups::other_rows() const {
   const std::vector<Index> cuts = even_cuts(starts_, levels());
-  std::vector<std::vector<double>> factors_by_piece(cuts.size() - 1);
-  const SparseMatrix vectors = in_pieces(cuts, [&](Index piece, SparseMatrix& out) {
-    write_terms(cuts[piece], cuts[piece + 1], out, factors_by_piece[piece]);
+  std::vector<Terms> pieces(cuts.size() - 1);
+  parallel_for(std::ssize(pieces), [&](Index p) { pieces[p] = terms_of(cuts[p], cuts[p + 1]); });
+  std::vector<Index> firsts{0};
+  double work = 0;
+  for (const Terms& piece : pieces) {
+    firsts.push_back(firsts.back() + std::ssize(piece.rows));
+    work += piece.work;
+  }
+  if (firsts.back() > kMaxRows || work > 1e8 + 256.0 * rows()) return std::nullopt;
+  Buffer<Code> row_of(firsts.back()), piece_of(firsts.back());
+  parallel_for(std::ssize(pieces), [&](Index p) {
+    std::ranges::copy(pieces[p].rows, row_of.data() + firsts[p]);
+    std::fill(piece_of.data() + firsts[p], piece_of.data() + firsts[p + 1], static_cast<Code>(p));
   });
-  const Index entries = std::ssize(vectors.columns);
-  if (entries > kMaxRows) return std::nullopt;
-  std::vector<double> factors;
-  for (const auto& piece : factors_by_piece) factors.insert(factors.end(), piece.begin(), piece.end());
 
-  Buffer<Code> vector_of(entries), sparse_levels(entries);
-  std::atomic<Index> pairs{0};
-  parallel_ranges(vectors.size(), kLightGrain / 16, [&](Index first, Index last) {
-    Index own_pairs = 0;
-    for (Index v = first; v < last; ++v)
-      for (Index at = vectors.starts[v], end = vectors.starts[v + 1], size = end - at; at < end; ++at) {
-        vector_of[at] = static_cast<Code>(v);
-        sparse_levels[at] = hub_of_level_[vectors.columns[at]] == hubs_ ? vectors.columns[at] : -1;
-        own_pairs += size;
-      }
-    pairs += own_pairs;
-  });
-  if (pairs > 1e8 + 256.0 * rows()) return std::nullopt;
-
-  const Grouping by_level = group_rows({sparse_levels.data(), levels()}, entries);
+  const Grouping by_level = group_rows({row_of.data(), levels()}, row_of.size());
   const std::vector<Index> level_cuts = even_cuts(by_level.starts, levels());
   std::atomic<Index> room{(4 << 20) + 2 * rows()};
-  SparseMatrix result = in_pieces(level_cuts, [&](Index piece, SparseMatrix& out) {
+  std::vector<SparseMatrix> bands(level_cuts.size() - 1);
+  parallel_for(std::ssize(bands), [&](Index band) {
     LevelSums sums(levels());
-    for (Index level = level_cuts[piece]; level < level_cuts[piece + 1] && room >= 0; ++level) {
+    for (Index level = level_cuts[band]; level < level_cuts[band + 1] && room >= 0; ++level) {
       for (Index place = by_level.starts[level]; place < by_level.starts[level + 1]; ++place) {
-        const Index entry = by_level.row(place), v = vector_of[entry];
-        const double share = factors[v] * vectors.values[entry];
-        for (Index at = vectors.starts[v], end = vectors.starts[v + 1]; at < end; ++at)
-          sums.add(vectors.columns[at], share * vectors.values[at]);
+        const Index number = by_level.row(place), p = piece_of[number];
+        const SparseMatrix& vectors = pieces[p].vectors;
+        const auto [v, share] = pieces[p].shares[number - firsts[p]];
+        sums.add(&vectors.columns[vectors.starts[v]], &vectors.values[vectors.starts[v]],
+                 vectors.starts[v + 1] - vectors.starts[v], share);
       }
       room -= sums.count();
-      sums.move_to(out);
+      sums.move_to(bands[band]);
     }
   });
   if (room < 0) return std::nullopt;
-  return result;
+  return joined(std::move(bands));
 }
 
 }  // namespace betahat

@@ -51,7 +51,8 @@ class EffectGroups {
   Matrix hub_block() const;
   bool is_used(Index i) const { return levels_[i * others_] != spare_; }
   Code usual_level(Index group, Index entry, Index& unusual) const;
-  void write_terms(Index first, Index last, SparseMatrix& vectors, std::vector<double>& factors) const;
+  struct Terms;
+  Terms terms_of(Index first, Index last) const;
   std::optional<SparseMatrix> other_rows() const;
 
   Index others_ = 0;        // the entries of D in each row

@@ -10,6 +10,8 @@ void outcome_sums(const OutcomeRows& source, Index k, Index width, const double*
                   double* sums) {
   constexpr int kVectors = kLanes == 8 ? 2 : 1;  // eight rows of these stay in registers
   const OutcomeRows block = source;
+  // Unless the rows start on a cache line, they reach into one more.
+  for (const double* row : block.upcoming) __builtin_prefetch(row + width - 1, 0, 2);
   for (Index b = 0; b < width; b += kVectors * kLanes) {
     Vec value[kPad][kVectors];
     const auto each = [](auto&& body) __attribute__((always_inline)) {

@@ -14,6 +14,7 @@ struct Encoding {
   Buffer<Code> codes;
   Buffer<Index> levels;  // the distinct values, ascending
   bool has_missing = false;
+  bool is_sorted = false;  // whether the codes are known never to fall
 };
 
 // Without hashing. NaN is missing. Gives nothing unless the values are whole and their range is at most a few

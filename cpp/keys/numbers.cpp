@@ -34,7 +34,9 @@ void rank_offsets(Encoding& result, Index origin, Code low, Code high) {
   Index head = std::min(rows, kBlock);
   const auto lacks_any = [&] { return std::memchr(seen.data(), 0, span) != nullptr; };
   mark(0, head);
-  if (rows && !result.has_missing && rises_within(result.codes.data(), rows, 1)) {  // as a sorted block's ids may
+  const Code steps = rows && !result.has_missing ? steps_between(result.codes.data(), rows) : -1;
+  result.is_sorted = steps >= 0;
+  if (result.is_sorted && steps <= 1) {  // as a sorted block's ids may
     std::fill(&seen[place(result.codes[0])], &seen[place(result.codes[rows - 1])] + 1, 1);
     head = rows;
   }

@@ -35,7 +35,7 @@ Matrix symmetric_product(const Matrix& a, const Matrix& b, bool triangular) {
   parallel_ranges(size, band, [&](Index first, Index last) {
     const Index skip = triangular ? first : 0;
     kernels().gemm(last - first, padded(last), depth - skip, {a[skip] + first, 1, a.ld()}, b[skip], b.ld(),
-                   product[first], product.ld(), false);
+                   product[first], product.ld(), first == 0);
   });
   product.mirror();
   return product;

@@ -78,17 +78,19 @@ bool is_grouped(const Key& key, Index rows) {
   return true;
 }
 
-bool rises_within(const Code* codes, Index rows, Row bits) {
-  return holds_throughout(rows, [=](Index first, Index last) {
+Code steps_between(const Code* codes, Index rows) {
+  std::atomic<Row> all{0};
+  holds_throughout(rows, [=, &all](Index first, Index last) {
     Row steps = 0;
     for (Index i = std::max<Index>(first, 1); i < last; ++i)
       steps |= static_cast<Row>(codes[i]) - static_cast<Row>(codes[i - 1]);
-    return !(steps & ~bits);
+    return (all |= steps) <= INT32_MAX;
   });
+  return static_cast<Code>(all);
 }
 
 bool is_ascending(const Key& key, Index rows) {
-  return (key.is_sorted || rises_within(key.codes, rows, INT32_MAX)) && (rows == 0 || key.codes[0] >= 0);
+  return (key.is_sorted || steps_between(key.codes, rows) >= 0) && (rows == 0 || key.codes[0] >= 0);
 }
 
 Placement place_rows(const Key& key, Index rows) {

@@ -50,8 +50,8 @@ struct Placement {
 };
 Placement place_rows(const Key& key, Index rows);
 
-// Whether each step from one code to the next has no bits but these.
-bool rises_within(const Code* codes, Index rows, Row bits);
+// The bits of all the steps from one code to the next. It is negative if they fall, and at most 1 if they skip none.
+Code steps_between(const Code* codes, Index rows);
 
 // Whether the codes never fall, and none is missing.
 bool is_ascending(const Key& key, Index rows);

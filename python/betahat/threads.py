@@ -22,14 +22,13 @@ def for_each_column(work: Callable[[Any], T], columns: Iterable[Any], rows: int)
 
 
 def in_slices(work: Callable[[slice], T], rows: int) -> list[T]:
-    """`work` on a slice of the rows for each thread, if they are enough to repay starting them."""
-    count = max(min(_core.thread_count(), rows // _THREADS_FROM), 1)
-    slices = [slice(rows * part // count, rows * (part + 1) // count) for part in range(count)]
-    if count == 1:
-        return [work(slices[0])]
-    with ThreadPoolExecutor(count - 1) as pool:
-        others = pool.map(work, slices[1:])
-        return [work(slices[0]), *others]
+    """`work` on each slice of the rows. It runs on the kernel's threads, which are already started."""
+    if rows < 2 * _THREADS_FROM:
+        return [work(slice(0, rows))]
+    results: dict[int, T] = {}
+    grain = max(_THREADS_FROM, rows // (4 * _core.thread_count()) + 1)
+    _core.in_ranges(lambda first, last: results.update({first: work(slice(first, last))}), rows, grain)
+    return [results[first] for first in sorted(results)]
 
 
 def ahead(items: Iterable[T], count: int) -> Iterator[T]:

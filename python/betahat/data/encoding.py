@@ -33,8 +33,10 @@ def _from_numpy(values: NDArray[Any], name: str) -> Key:
     is_date = values.dtype.kind == "M"
     if is_date or values.dtype.kind in "iub" or values.dtype in (np.float32, np.float64):
         if not is_date and (whole := _core.encode_whole(values)):
-            codes, levels, is_missing = whole
-            return Key(name, codes, levels.astype(values.dtype, copy=False), is_missing, is_compact=True)
+            codes, levels, is_missing, view = whole
+            key = Key(name, codes, levels.astype(values.dtype, copy=False), is_missing, is_compact=True)
+            key.view = view
+            return key
         codes, rows, is_missing = _core.encode_numbers(values.view(np.int64) if is_date else values, is_date)
         return Key(name, codes, values[rows], is_missing, is_compact=True)
     if values.dtype.kind in "OUT" and (texts := _core.encode_objects(values.astype(object, copy=False))):

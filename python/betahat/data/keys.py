@@ -144,7 +144,7 @@ class Key:
 
 def renumbered(codes: NDArray[Any], places: NDArray[Any]) -> Codes:
     """`places[codes]`, in which a missing code stays missing."""
-    return np.append(places, -1).astype(np.int32).take(codes)
+    return np.concatenate((places, (-1,)), dtype=np.int32, casting="unsafe").take(codes)
 
 
 def has_missing(codes: NDArray[Any]) -> bool:

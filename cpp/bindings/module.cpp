@@ -33,9 +33,8 @@ PYBIND11_MODULE(_core, module) {
   module.def("disable_nested_threads", disable_nested_threads);
   module.def("in_ranges", [](const py::function& work, Index count, Index grain) {
     require(count >= 0 && grain > 0, "ranges need a size");
-    without_gil([&] {
-      parallel_ranges(count, grain, [&](Index first, Index last) { with_gil([&] { work(first, last); }); });
-    });
+    without_gil(
+        [&] { parallel_ranges(count, grain, [&](Index first, Index last) { with_gil([&] { work(first, last); }); }); });
   });
   module.def("thread_count", thread_count);
   module.def("shared_seconds", shared_seconds);

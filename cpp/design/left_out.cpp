@@ -32,7 +32,7 @@ void find_usable(const Design& design, Flag* used) {
   const Basis basis = Basis::identity(probe.variables());
   const Layout layout(probe, basis);
   parallel_ranges(design.rows, kLightGrain / 2, [&](Index first, Index last) {
-    RowBlock block(probe, basis, layout);
+    RowBlock block(probe, basis, layout, RowBlock::kWeighted, 128);  // with nothing to sum, short blocks are quickest
     block.sweep({first, last}, [&] { block.mark(true, used); });
   });
 }

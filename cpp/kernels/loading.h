@@ -76,7 +76,7 @@ BETAHAT_INLINE Bits finish_slot(const BlockView& block, Index slot, Index first 
 template <int Cols, class VectorsAt, class RowAt>
 BETAHAT_INLINE Bits load_vectors(const Strand& strand, Index j, Index count, const BlockView& block,
                                  VectorsAt&& vectors_at, RowAt&& row_at) {
-  fetch(block.ahead, Cols * count * 3 / 8);
+  fetch(block.ahead, Cols * count / 4);
   const double *scale = strand.scale + j, *offset = strand.offset + j;
   const Index stride = block.stride, whole = count & -2 * kLanes;
   double* out = block.data + (strand.slot + j) * stride;
@@ -146,7 +146,7 @@ Inspection load_block(const Strand* strands, Index count, const RowRange& rows, 
           *strand, 0, rows.count, block, [=](Index i, auto&& take) { take(0, get(from + i)); },
           [=](Index i) { return from + i; });
     } else {
-      fetch(block.ahead, strand->width * block.rows * 3 / 8);
+      fetch(block.ahead, strand->width * block.rows / 4);
       if (column.data) load(column, rows, *strand->scale, *strand->offset, block.data + strand->slot * block.stride);
       for (Index j = 0; j < strand->width; ++j) hash += finish_slot(block, strand->slot + j);
     }

@@ -13,18 +13,23 @@ Index slices_for(const Key& key, Index rows) {
   return std::clamp<Index>(rows / kLightGrain, 1, std::min<Index>(thread_count(), affordable));
 }
 
-std::vector<Buffer<Row>> count_in_slices(const Key& key, const Flag* mask, Index rows) {
-  const Index slices = slices_for(key, rows);
-  std::vector<Buffer<Row>> counts(slices);
+// Slices of sorted rows can be `shared`: cut between levels, they need only one set of counters.
+std::vector<Buffer<Row>> count_in_slices(const Key& key, const Flag* mask, Index rows, bool shared = false) {
+  const Index slices = shared ? rows / kLightGrain + 1 : slices_for(key, rows);
+  const auto cut = [&](Index s) {
+    const Index row = rows * s / slices;
+    return shared && row < rows ? std::lower_bound(key.codes, key.codes + row, key.codes[row]) - key.codes : row;
+  };
+  std::vector<Buffer<Row>> counts(shared ? 1 : slices);
+  if (shared) counts[0] = Buffer<Row>::zeros(key.levels);
   parallel_for(slices, [&](Index s) {
-    counts[s] = Buffer<Row>::zeros(key.levels);
-    Row* count = counts[s].data();
+    Row* count = shared ? counts[0].data() : (counts[s] = Buffer<Row>::zeros(key.levels)).data();
     const Code* codes = key.codes;
     const auto add = [=](Index i) {
       if (codes[i] >= 0) count[codes[i]] += mask ? mask[i] : 1;
     };
     // Sorted rows wait for one another at their counter, so four stretches of them go side by side.
-    const Index first = rows * s / slices, last = rows * (s + 1) / slices, quarter = (last - first) / 4;
+    const Index first = cut(s), last = cut(s + 1), quarter = (last - first) / 4;
     for (Index i = first; i < first + quarter; ++i)
       for (Index q = 0; q < 4; ++q) add(i + q * quarter);
     for (Index i = first + 4 * quarter; i < last; ++i) add(i);
@@ -36,7 +41,7 @@ std::vector<Buffer<Row>> count_in_slices(const Key& key, const Flag* mask, Index
 
 Buffer<Index> count_levels(const Key& key, const Flag* mask, Index rows) {
   auto total = Buffer<Index>::zeros(key.levels);
-  const std::vector<Buffer<Row>> counts = count_in_slices(key, mask, rows);
+  const std::vector<Buffer<Row>> counts = count_in_slices(key, mask, rows, key.is_sorted && key.levels > 1024);
   parallel_ranges(key.levels, kLightGrain / 2, [&](Index first, Index last) {
     for (const auto& count : counts)
       for (Index level = first; level < last; ++level) total[level] += count[level];

@@ -11,6 +11,7 @@ import pytest
 from scipy import stats
 
 import betahat as bh
+import by_hand
 
 ROWS = 5_000_000
 NAMES = [f"x{j}" for j in range(20)]
@@ -91,22 +92,7 @@ def two_groups():
 
 def test_entropy_balance(race, two_groups):
     def newton():
-        """Full steps on standardized columns, to the same tolerance."""
-        x, treated = two_groups[NAMES].to_numpy(), two_groups["treat"].to_numpy() == 1
-        z = x[~treated]
-        z -= x[treated].mean(0)
-        z /= z.std(0)
-        coef = np.zeros(len(NAMES))
-        for _ in range(50):
-            shares = np.exp(z @ coef)
-            shares /= shares.sum()
-            gaps = shares @ z
-            if np.abs(gaps).max() < 1e-10:
-                break
-            coef -= np.linalg.solve((z.T * shares) @ z - np.outer(gaps, gaps), gaps)
-        weights = np.ones(len(x))
-        weights[~treated] = shares * treated.sum()
-        return weights
+        return by_hand.entropy_weights(two_groups[NAMES].to_numpy(), two_groups["treat"].to_numpy() == 1)
 
     race(lambda: bh.entropy_balance("treat ~ " + " + ".join(NAMES), two_groups), {"numpy": newton})
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import betahat as bh
+import by_hand
 from simulate import add_ones, numbers, regressors
 
 NAMES = ["x0", "x1", "x2", "x3", "x4"]
@@ -45,15 +46,8 @@ def test_slopes(race, rows, layout):
 @each_input
 def test_event_study(race, rows, layout):
     data = panel(rows // 2, layout)
-
-    def by_hand():
-        event = data.year - data.start
-        cell = (data.start * 100 + event + 50).where(event != -1).fillna(0).astype(int)
-        coef = fereg.feols("y ~ C(cell) | firm + year", data.assign(cell=cell), vcov={"CRV1": "firm"}).coef()
-        sizes = cell.value_counts().sort_index().iloc[1:]
-        return np.average(coef.to_numpy(), weights=sizes * (sizes.index % 100 >= 50))
-
-    race(lambda: bh.event_study("y ~ 1", data, "firm", "year", "start").att.coef, {"fereg": by_hand}, rtol=1e-4)
+    peers = {"fereg": lambda: by_hand.event_study(data)}
+    race(lambda: bh.event_study("y ~ 1", data, "firm", "year", "start").att.coef, peers, rtol=1e-4)
 
 
 @pytest.mark.parametrize("subset", ["year >= 2005", "x1 > 0 and industry not in (3, 4)"])
@@ -117,21 +111,8 @@ def test_wild_bootstrap(race, added_memory, rows, clusters):
     y -= X[:, 0]
     full, starts = add_ones(X), np.unique(key, return_index=True)[1]
 
-    def numpy():
-        bread = np.linalg.inv(full.T @ full)
-        coef = bread @ (y @ full)
-        resid, z = y - full @ (coef - bread[1] * coef[1] / bread[1, 1]), full @ bread[1]
-        scores, pulls = (np.add.reduceat(full * each[:, None], starts) for each in (resid, z))
-        own, rng = scores @ bread[1], np.random.default_rng(0)
-
-        def t(signs):
-            return np.abs(signs @ own) / np.linalg.norm(signs * own - signs @ scores @ bread @ pulls.T, axis=1)
-
-        draws = [t(rng.integers(0, 2, (101, len(starts)), np.int8) * 2.0 - 1) for _ in range(99)]
-        return 1 + np.mean(np.concatenate(draws) >= t(np.ones((1, len(starts)))))
-
     def ours():
         return 1 + bh.wild_bootstrap(bh.ols_xy(X, y, vcov=bh.cluster(key)), "x1 = 0").p
 
-    race(ours, {"numpy": numpy}, rtol=0.02)  # the draws differ
+    race(ours, {"numpy": lambda: 1 + by_hand.wild_bootstrap(full, y, starts)}, rtol=0.02)  # the draws differ
     added_memory(ours, 100e6)

@@ -7,7 +7,6 @@ import pytest
 
 import betahat as bh
 from betahat import _core
-from betahat.formula import evaluate
 from simulate import frame, regressors
 
 ROWS = 2_000_000
@@ -45,23 +44,16 @@ JOBS = {
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_share_on_one_thread(job, monkeypatch, remark):
+def test_share_on_one_thread(job, remark):
     """The time outside every shared loop, over the whole job's time on one thread."""
-    call, in_slices, in_python = JOBS[job](), evaluate.in_slices, [0.0]
-
-    def timed_slices(work, rows):
-        start = time.perf_counter()
-        results = in_slices(work, rows)
-        in_python[0] += time.perf_counter() - start
-        return results
+    call = JOBS[job]()
 
     def seconds():
-        start, shared = time.perf_counter(), _core.shared_seconds() + in_python[0]
+        start, shared = time.perf_counter(), _core.shared_seconds()
         call()
         whole = time.perf_counter() - start
-        return whole, whole - (_core.shared_seconds() + in_python[0] - shared)
+        return whole, whole - (_core.shared_seconds() - shared)
 
-    monkeypatch.setattr(evaluate, "in_slices", timed_slices)
     alone = min(seconds()[1] for _ in range(9))
     bh.set_threads(1)
     whole = min(seconds()[0] for _ in range(5))

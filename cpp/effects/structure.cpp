@@ -22,7 +22,7 @@ Code replace_shared(Code& place, Code expected, Code value) {
 }
 
 // Whether holds(first, this), for each row whose level of `by` some row has first met with another level of `other`.
-// It is called from many threads.
+// It is called from many threads. Rows with a code past `by.levels` are passed over.
 template <class Test>
 bool each_link(const Design& design, const Key& by, const Key& other, Test&& holds) {
   auto met = Buffer<Code>::zeros(by.levels);  // the level of `other`, plus 1
@@ -30,8 +30,8 @@ bool each_link(const Design& design, const Key& by, const Key& other, Test&& hol
     const Code *levels = by.codes, *others = other.codes;
     const Flag* used = design.mask;
     Code* places = met.data();
-    const auto visit = [&](Index i) {
-      if (!used[i] || levels[i] < 0) return true;
+    const auto visit = [&, count = static_cast<Row>(by.levels)](Index i) {
+      if (static_cast<Row>(levels[i]) >= count || !used[i]) return true;
       Code known = read_shared(places[levels[i]]);
       if (!known) known = replace_shared(places[levels[i]], 0, others[i] + 1);
       return !known || known == others[i] + 1 || holds(known - 1, others[i]);
@@ -58,12 +58,16 @@ Index components(const Design& design, const Key& larger, const Key& smaller, In
     return level;
   };
   std::atomic<Index> count{present};
-  each_link(design, larger, smaller, [&](Code a, Code b) {
+  const auto join = [&](Code a, Code b) {
     while ((a = root(a)) != (b = root(b)))
       if (const Code later = std::max(a, b); replace_shared(parent[later], later, std::min(a, b)) == later)
         return --count > 1;
     return true;
-  });
+  };
+  // A few of the firms are enough to connect the years, in whatever order the rows come.
+  if (const Key some{larger.codes, 64 * smaller.levels}; 8 * some.levels < larger.levels && count > 1)
+    each_link(design, some, smaller, join);
+  if (count > 1) each_link(design, larger, smaller, join);
   return count;
 }
 

@@ -7,7 +7,7 @@
 #include "kernels/kernels.h"
 #include "keys/dictionary.h"
 #include "keys/encode.h"
-#include "support/threads.h"
+#include "support/marks.h"
 
 namespace betahat {
 namespace {
@@ -23,27 +23,12 @@ void rank_offsets(Encoding& result, Index origin, Code low, Code high) {
   const Index rows = result.codes.size();
   const Row span = static_cast<Row>(Index{high} - low + 1);
   const auto place = [=](Code offset) { return std::min(static_cast<Row>(offset) - static_cast<Row>(low), span); };
-  auto seen = Buffer<Flag>::zeros(span + 1);
-  const auto mark = [&](Index first, Index last) {
-    Flag* marks = seen.data();
-    for (const Code offset : std::span(result.codes.data() + first, last - first))
-      if (!__atomic_load_n(marks + place(offset), __ATOMIC_RELAXED))
-        __atomic_store_n(marks + place(offset), 1, __ATOMIC_RELAXED);
-  };
-  // Years and industries have often all been seen early on, and so have the groups of shuffled rows.
-  Index head = std::min(rows, kBlock);
-  const auto lacks_any = [&] { return std::memchr(seen.data(), 0, span) != nullptr; };
-  mark(0, head);
-  const Code steps = rows && !result.has_missing ? steps_between(result.codes.data(), rows) : -1;
+  const Code* offsets = result.codes.data();
+  const Code steps = rows && !result.has_missing ? steps_between(offsets, rows) : -1;
   result.is_sorted = steps >= 0;
-  if (result.is_sorted && steps <= 1) {  // as a sorted block's ids may
-    std::fill(&seen[place(result.codes[0])], &seen[place(result.codes[rows - 1])] + 1, 1);
-    head = rows;
-  }
-  for (Index end; head < rows && lacks_any(); head = end) {
-    end = std::min(rows, std::max(4 * head, 16 * Index{span}));
-    parallel_ranges(end - head, kLightGrain, [&](Index first, Index last) { mark(head + first, head + last); });
-  }
+  const bool skips_none = result.is_sorted && steps <= 1;  // as a sorted block's ids may
+  Buffer<Flag> seen = mark_places(span, skips_none ? 0 : rows, [=](Index i) { return place(offsets[i]); });
+  if (skips_none) std::fill(&seen[place(offsets[0])], &seen[place(offsets[rows - 1])] + 1, 1);
 
   result.levels = Buffer<Index>(std::count(seen.begin(), seen.end() - 1, 1));
   Buffer<Code> rank(span + 1);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "support/marks.h"
 #include "support/reduce.h"
 
 namespace betahat {
@@ -50,18 +51,10 @@ Buffer<Index> count_levels(const Key& key, const Flag* mask, Index rows) {
 }
 
 Buffer<Flag> present_levels(const Key& key, const Flag* mask, Index rows) {
-  auto seen = Buffer<Flag>::zeros(key.levels + 1);  // the first is for rows that do not count
-  const auto mark = [marks = seen.data(), codes = key.codes, mask](Index first, Index last) {
-    for (Index i = first; i < last; ++i)
-      __atomic_store_n(marks + (mask ? mask[i] : 1) * (codes[i] + 1), 1, __ATOMIC_RELAXED);
+  const auto place = [codes = key.codes, none = static_cast<Row>(key.levels), mask](Index i) {
+    return std::min(static_cast<Row>(codes[i] | (mask ? mask[i] - 1 : 0)), none);
   };
-  // Threads that mark a few levels would fight over them, and a few levels are soon all seen.
-  if (key.levels > 16 * 1024) parallel_ranges(rows, kLightGrain, mark);
-  const Index stretch = std::max<Index>(4096, 4 * key.levels);
-  for (Index first = 0; key.levels <= 16 * 1024 && first < rows && std::memchr(seen.data() + 1, 0, key.levels);
-       first += stretch)
-    mark(first, std::min(rows, first + stretch));
-  return {seen.data() + 1, key.levels};
+  return {mark_places(key.levels, rows, place).data(), key.levels};
 }
 
 bool is_unique(const Key& key, Index rows) {
@@ -130,8 +123,11 @@ Grouping group_rows(const Key& key, Index rows) {
   Buffer<Row> order(placement.starts[key.levels]);
   parallel_for(placement.slices(), [&](Index s) {
     Row *cursor = placement.cursors[s].data(), *out = order.data();
-    for (Index i = placement.slice_start(s), last = placement.slice_start(s + 1); i < last; ++i)
-      if (const Code code = key.codes[i]; code >= 0) out[cursor[code]++] = static_cast<Row>(i);
+    const Code* codes = key.codes;
+    for (Index i = placement.slice_start(s), last = placement.slice_start(s + 1); i < last; ++i) {
+      __builtin_prefetch(out + cursor[std::max(codes[std::min(i + 128, last - 1)], 0)], 1);
+      if (codes[i] >= 0) out[cursor[codes[i]]++] = static_cast<Row>(i);
+    }
   });
   return {std::move(placement.starts), std::move(order)};
 }

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from betahat import _core
 from betahat.errors import Error
@@ -32,8 +33,11 @@ class Stata(Reader):
             self._header = header = Header(source)
         self._path, self.can_seek = path, path.suffix.lower() not in UNPACKERS
         self._encoding = file.encoding or ("utf-8" if header.version > 117 else "latin-1")
-        self.names = [self._text(name, "replace") for name in header.names]
-        self.labels = {name: self._text(label, "replace") for name, label in zip(self.names, header.labels)}
+        self.names, labels = (
+            self._texts(pa.array(each, pa.large_binary()), "replace").to_pylist()
+            for each in (header.names, header.labels)
+        )
+        self.labels = dict(zip(self.names, labels))
         self._places = {name: place for place, name in enumerate(self.names)}
 
     def tables(self, names: Sequence[str], cells: Cells, values: int) -> Tables:
@@ -73,8 +77,10 @@ class Stata(Reader):
         if values.dtype.kind == "V":
             cells = pa.Array.from_buffers(pa.binary(values.itemsize), len(values), [None, pa.py_buffer(values)])
             coded = cells.dictionary_encode()
-            levels = [long_texts[each] if header.is_long[place] else each for each in coded.dictionary.to_pylist()]
-            return pa.array(map(self._text, levels), pa.large_string()).take(coded.indices)
+            levels = coded.dictionary
+            if header.is_long[place]:
+                levels = pa.array([long_texts[each] for each in levels.to_pylist()], pa.large_binary())
+            return self._texts(levels).take(coded.indices)
         # The missing values . and .a to .z are the 27 largest of each type. Before format 113 there was only one.
         if values.dtype.kind == "i":
             missing = values > np.iinfo(header.record[place]).max - (27 if header.version >= 113 else 1)
@@ -89,8 +95,11 @@ class Stata(Reader):
             return as_times(counts % 52 // 1 * 7, _times(counts // 52, "1960", "Y", name), "D", name)
         return as_times(np.floor(counts) * _MONTHS.get(unit, 1), "1960", {"c": "ms", "d": "D"}.get(unit, "M"), name)
 
-    def _text(self, field: bytes, errors: str = "strict") -> str:
-        return field.partition(b"\0")[0].decode(self._encoding, errors)
+    def _texts(self, fields: Any, errors: str = "strict") -> Any:
+        """Each field ends at its first zero byte. They are decoded all at once, since ids may be millions."""
+        kept = pc.list_element(pc.split_pattern(fields.cast(pa.large_binary()), b"\0", max_splits=1), 0)
+        joined = b"\0".join(kept.to_numpy(zero_copy_only=False)).decode(self._encoding, errors)
+        return pa.array(joined.split("\0")[: len(fields)], pa.large_string())
 
 
 def _times(counts: Any, origin: Any, unit: str, name: str) -> Any:

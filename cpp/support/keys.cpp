@@ -125,7 +125,7 @@ Grouping group_rows(const Key& key, Index rows) {
     Row *cursor = placement.cursors[s].data(), *out = order.data();
     const Code* codes = key.codes;
     for (Index i = placement.slice_start(s), last = placement.slice_start(s + 1); i < last; ++i) {
-      __builtin_prefetch(out + cursor[std::max(codes[std::min(i + 128, last - 1)], 0)], 1);
+      if (const Code later = codes[std::min(i + 128, last - 1)]; later >= 0) __builtin_prefetch(out + cursor[later], 1);
       if (codes[i] >= 0) out[cursor[codes[i]]++] = static_cast<Row>(i);
     }
   });

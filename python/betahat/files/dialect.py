@@ -42,7 +42,7 @@ class Dialect:
 
 def decoded(lines: Iterable[bytes]) -> Iterable[str]:
     """Lines to look at, and not to take values from: a byte that is not UTF-8 becomes U+FFFD."""
-    return (line.decode("utf-8-sig", "replace") for line in lines)
+    return (line.decode(errors="replace").removeprefix("\ufeff") for line in lines)
 
 
 def split_rows(lines: Iterable[str], delimiter: str, most: int) -> tuple[list[Row], list[int]]:

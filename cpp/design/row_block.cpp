@@ -66,7 +66,7 @@ RowBlock::RowBlock(const Design& design, const Basis& basis, const Layout& layou
 
 void RowBlock::plan_loading() {
   strands_.reserve(design_.terms.size() + 1);
-  if (design_.mask || design_.weights.data) strands_.push_back({{}, 0, 1});
+  strands_.push_back({{}, 0, 1});
   const double *scale = basis_.scale.data(), *offset = zeros_.empty() ? basis_.offset.data() : zeros_.data();
   Index v = 1, last_plain = -1, next_valued = layout_.dense;
   for (const Term& term : design_.terms) {

@@ -110,7 +110,7 @@ struct Kernels {
 
   // out[i] = column[row i] * scale - offset
   void (*load)(const Column& column, const RowRange& rows, double scale, double offset, double* out);
-  // The same for each strand, with slot 0 first if it is among them. Hashes them, and zeroes slot 0 in the rows that
+  // The same for each strand, of which the first is slot 0. Hashes them, and zeroes slot 0 in the rows that
   // hold a value that is not finite. The padding must be zero.
   Inspection (*load_block)(const Strand* strands, Index count, const RowRange& rows, const BlockView& block);
   void (*fill)(double* out, Index count, double value);

@@ -37,27 +37,43 @@ BETAHAT_INLINE void over_triangle(Index cols, Tile&& tile) {
   }
 }
 
-void narrow_gram(BlockView block, double* out, Index ld) {
-  over_triangle(block.cols, [&](auto rows, auto cols, auto diagonal, Index row, Index col) {
-    constexpr int kRows = rows.value, kCols = cols.value, kBlocks = (kRows * kCols + kLanes - 1) / kLanes;
-    fetch(block.ahead, (diagonal.value ? kRows * (kRows + 1) / 2 : kRows * kCols) * (block.rows / 16 + 2));
-    Vec sums[kBlocks * kLanes] = {};
-    dot_tile<kRows, kCols, diagonal.value>(block.data + row * block.stride, block.data + col * block.stride,
-                                           block.stride, block.rows, sums);
-    double totals[kBlocks * kLanes];
+template <int Rows, int Cols, bool Diagonal>
+BETAHAT_INLINE void gram_tile(const BlockView& block, Index row, Index col, double* out, Index ld) {
+  fetch(block.ahead, (Diagonal ? Rows * (Rows + 1) / 2 : Rows * Cols) * (block.rows / 16 + 2));
+  Vec sums[Rows * Cols] = {};
+  dot_tile<Rows, Cols, Diagonal>(block.data + row * block.stride, block.data + col * block.stride, block.stride,
+                                 block.rows, sums);
+  // The totals come for two rows at a time, with half a vector of each.
+  BETAHAT_UNROLL
+  for (int r = 0; r < Rows; r += 2) {
     BETAHAT_UNROLL
-    for (int b = 0; b < kBlocks; ++b) {
-      Vec tile[kLanes];
+    for (int c = 0; c < Cols; c += kHalf) {
+      if (Diagonal && c > r + 1) continue;
+      Vec some[kLanes] = {};
       BETAHAT_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane) tile[lane] = sums[b * kLanes + lane];
-      put(totals + b * kLanes, lane_sums(tile));
+      for (int lane = 0; lane < kLanes; ++lane)
+        if (r + lane / kHalf < Rows && c + lane % kHalf < Cols)
+          some[lane] = sums[(r + lane / kHalf) * Cols + c + lane % kHalf];
+      const Vec totals = lane_sums(some);
+      BETAHAT_UNROLL
+      for (int i = 0; i < 2; ++i) {
+        if (r + i == Rows) continue;
+        double* to = out + (row + r + i) * ld + col + c;
+        if (c == 0 || c + kHalf <= Cols)  // a tile narrower than that is the first of its row, which is padded
+          add_half(to, half_of(totals, i));
+        else
+          for (int j = 0; c + j < Cols; ++j) to[j] += totals[i * kHalf + j];
+      }
     }
-    BETAHAT_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      double* __restrict to = out + (row + r) * ld + col;
-      for (int c = 0; c < kCols; ++c) to[c] += totals[r * kCols + c];
-    }
-  });
+  }
+}
+
+void narrow_gram(BlockView view, double* out, Index ld) {
+  const BlockView block{view.data, view.stride, view.cols, view.rows, view.ahead};
+  over_triangle(block.cols,
+                [&](auto rows, auto cols, auto diagonal, Index row, Index col) __attribute__((always_inline)) {
+                  gram_tile<rows.value, cols.value, diagonal.value>(block, row, col, out, ld);
+                });
 }
 
 template <int Rows, int Vectors>

@@ -160,6 +160,9 @@ class Shared {
         for (Index b = 0; b < count; ++b) kernels().load(outcomes[first + b], range, 1, 0, &columns[b * stride]);
         kernels().to_rows({columns.data(), stride, width, kTileRows}, nullptr, tile.data(), width);
       }
+      // Each column's line in the next tile.
+      for (Index b = 0; !in_place && outcomes.stride != 8 && top + kTileRows < rows && b < count; ++b)
+        __builtin_prefetch(outcomes[first + b].data + rows_[top + kTileRows] * start.stride);
       OutcomeRows eight{{}, {}, &regressors_[top * k_], coef ? &weights_[top * k_] : &regressors_[top * k_]};
       for (Index r = 0; r < kPad; ++r) {
         eight.rows[r] = row_at(top + r);

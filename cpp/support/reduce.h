@@ -33,7 +33,8 @@ void reduce(Index parts, double* total, Index size, Task&& task,
   std::mutex adding;
   Index next = 0;  // the parts before this one are in the total
   parallel_for(parts, [&](Index part) {
-    if (part) partial[part] = Buffer<double>::zeros(size);
+    // Whole cache lines, since a smaller block might share one with another thread's.
+    if (part && size) partial[part] = Buffer<double>::zeros(std::max<Index>(padded(size), kAlignedBytes / 8));
     task(part, part ? partial[part].data() : total);
     is_done[part] = true;
     // A few parts whose turn has come are added while they are in cache, and their memory serves the next ones.

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import betahat as bh
+from betahat.threads import in_slices
 
 
 @pytest.fixture(scope="module")
@@ -179,3 +180,12 @@ def test_many_outcomes_have_the_same_bits_on_any_thread_count(rng, set_threads, 
         fits = bh.ols_batch(X, Y, vcov="hc1")
         answers.append((fits.coef.tobytes(), fits.se.tobytes()))
     assert answers[0] == answers[1] == answers[2]
+
+
+@pytest.mark.parametrize("threads", [1, 5])
+def test_slices_come_back_in_order_or_with_their_error(set_threads, threads):
+    set_threads(threads)
+    rows = np.arange(1_234_567)
+    np.testing.assert_array_equal(np.concatenate(in_slices(rows.__getitem__, len(rows))), rows)
+    with pytest.raises(ZeroDivisionError):
+        in_slices(lambda part: 1 // (len(rows) - part.stop), len(rows))

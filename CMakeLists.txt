@@ -75,7 +75,4 @@ find_package(pybind11 CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${binding_sources})
 target_link_libraries(_core PRIVATE core)
-if(MINGW)
-  target_compile_definitions(_core PRIVATE MS_WIN64) # Python's headers before 3.12 define it only for MSVC.
-endif()
 install(TARGETS _core DESTINATION betahat)

@@ -1,5 +1,7 @@
 """Small data to try things on."""
 
+from __future__ import annotations  # inspect.signature would else look up names that only mypy imports
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +15,7 @@ _FIRST_YEAR, _YEARS = 2004, 20
 _BIG_FOUR, _AUDITORS, _INDUSTRIES = 4, 40, 48
 
 
-def anscombe() -> "pd.DataFrame":
+def anscombe() -> pd.DataFrame:
     """Anscombe's quartet: four pairs, `x1`, `y1` to `x4`, `y4`, that share one regression line.
 
     References
@@ -36,7 +38,7 @@ def anscombe() -> "pd.DataFrame":
     return pd.DataFrame(columns, dtype=float)
 
 
-def audit_fees(n: int, seed: int = 0) -> "pd.DataFrame":
+def audit_fees(n: int, seed: int = 0) -> pd.DataFrame:
     """A simulated firm-year panel of audit fees. No row describes a real firm.
 
     Parameters
@@ -127,7 +129,7 @@ def audit_fees(n: int, seed: int = 0) -> "pd.DataFrame":
     return frame
 
 
-def audit_study(n: int, seed: int = 0) -> "pd.DataFrame":
+def audit_study(n: int, seed: int = 0) -> pd.DataFrame:
     """The simulated panel of `audit_fees`, with an instrument and a staggered reform. No row describes a real firm.
 
     Parameters

@@ -1,12 +1,15 @@
 """The error and the warning that users see, and the phrases that their messages share."""
 
+import functools
 import operator
-import sys
+import os
 import warnings
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
+
+_NOT_USERS = (os.path.dirname(__file__) + os.sep, functools.__file__)  # the second runs the cached properties
 
 
 class Error(ValueError):
@@ -19,10 +22,7 @@ class FitWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `FitWarning` at the user's own line."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("betahat."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, FitWarning, stacklevel=level)
+    warnings.warn(message, FitWarning, skip_file_prefixes=_NOT_USERS)
 
 
 def changed(what: str = "The data", remark: str = "") -> Error:

@@ -3,25 +3,24 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from betahat import _core
 
-T = TypeVar("T")
 _THREADS_FROM = 100_000  # rows
 
 
-def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+def in_threads[T](work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     with ThreadPoolExecutor(_core.thread_count()) as pool:
         return list(pool.map(work, items))
 
 
-def for_each_column(work: Callable[[Any], T], columns: Iterable[Any], rows: int) -> list[T]:
+def for_each_column[T](work: Callable[[Any], T], columns: Iterable[Any], rows: int) -> list[T]:
     """In threads, if the columns are long enough to repay starting them."""
     return in_threads(work, columns) if rows >= _THREADS_FROM else list(map(work, columns))
 
 
-def in_slices(work: Callable[[slice], T], rows: int) -> list[T]:
+def in_slices[T](work: Callable[[slice], T], rows: int) -> list[T]:
     """`work` on each slice of the rows. It runs on the kernel's threads, which are already started."""
     if rows < 2 * _THREADS_FROM:
         return [work(slice(0, rows))]
@@ -31,7 +30,7 @@ def in_slices(work: Callable[[slice], T], rows: int) -> list[T]:
     return [results[first] for first in sorted(results)]
 
 
-def ahead(items: Iterable[T], count: int) -> Iterator[T]:
+def ahead[T](items: Iterable[T], count: int) -> Iterator[T]:
     """The items, each given out once `count` more have been made."""
     waiting: deque[T] = deque()
     for item in items:

@@ -1,6 +1,7 @@
 """`ols`, `ols_xy` and `Fit`: every figure, and every layout that the kernel reads."""
 
 import copy
+import functools
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import betahat as bh
+from betahat.errors import warn
 from helpers import reference
 
 
@@ -245,3 +247,12 @@ def test_small_frames_and_named_arrays_keep_their_names_and_rows(rng, library, k
     assert list(fit.clusters) == [[], ["cluster"], ["cluster 1", "cluster 2"]][keys]
     assert isinstance(fit.with_vcov(bh.newey_west(1)).tidy(), pl.DataFrame if library == "polars" else pd.DataFrame)
     np.testing.assert_allclose(bh.reset(fit).stat, reset.stat)
+
+
+def test_a_warning_from_a_member_made_on_demand_names_the_users_line():
+    class Message(str):
+        member = functools.cached_property(warn)
+
+    with pytest.warns(bh.FitWarning, match="late") as caught:
+        _ = Message("late").member
+    assert caught[0].filename == __file__

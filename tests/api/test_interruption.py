@@ -3,7 +3,9 @@
 import inspect
 import itertools
 import pickle
+import queue
 import sys
+import threading
 from functools import partial
 
 import numpy as np
@@ -37,6 +39,13 @@ def interrupted(call, moment):
     return False
 
 
+def on_another_thread(call):
+    """It would wait for ever for a lock that this thread had kept."""
+    results = queue.SimpleQueue()
+    threading.Thread(target=lambda: results.put(call()), daemon=True).start()
+    return results.get(timeout=60)
+
+
 @pytest.mark.parametrize("vcov", ["iid", "hc1", "cluster"])
 @pytest.mark.parametrize("step", ["update", "merge"])
 def test_an_interrupted_step_adds_all_of_its_rows_or_none(rng, vcov, step):
@@ -58,7 +67,7 @@ def test_an_interrupted_step_adds_all_of_its_rows_or_none(rng, vcov, step):
         total = add(bh.Accumulator(vcov), first)
         if not interrupted(partial(take_step, total), moment):
             break
-        n = total.fit().n
+        n = on_another_thread(total.fit).n
         assert n in (40, 70)
         assert_holds(total, n)
         assert_holds(pickle.loads(pickle.dumps(total)), n)

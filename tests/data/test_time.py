@@ -99,7 +99,7 @@ def test_years_of_52_or_53_weeks_that_end_near_new_year():
 
 
 def test_a_hole_of_over_two_weeks_in_daily_dates_is_a_gap():
-    days = np.datetime64("2020-01-01") + np.array([0, 1, 2, 16, 17, 32, 33])
+    days = np.datetime64("2020-01-01") + np.array([0, 1, 2, 16, 17, 32, 33], "m8[D]")
     assert_allclose(evaluated("L(x)", {"x": np.arange(1, 8), "t": days}, time="t"), [np.nan, 1, 2, 3, 4, np.nan, 6])
 
 
@@ -115,8 +115,8 @@ def test_period_sets_the_step():
         ([2000, 2002, 2004, 2006], "No two rows are one step apart"),
         ([1, 1.5, 2, 2.5], "whole numbers or dates, but it holds '1.5'"),
         (["2001Q1", "2001Q2", "2001Q3", "2001Q4"], "whole numbers or dates"),
-        (np.datetime64("2020-01-01") + 14 * np.arange(4), "14 days apart"),
-        (np.datetime64("2020-01-01T09") + np.arange(4), "several times on one day"),
+        (np.datetime64("2020-01-01") + 14 * np.arange(4).astype("m8[D]"), "14 days apart"),
+        (np.datetime64("2020-01-01T09") + np.arange(4).astype("m8[h]"), "several times on one day"),
     ],
 )
 def test_unclear_time_is_an_error_wherever_its_order_is_used(time, words):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -18,10 +19,8 @@ def table(rng, **keys):
     return pd.DataFrame({"y": y, "x": x, "z": rng.normal(size=n), "w": rng.lognormal(size=n), **keys})
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning:statsmodels")  # redundant dummies
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(("effects", "vcov"), [("a", "iid"), ("a", "hc3"), ("a + b", "iid"), ("a + b", "hc1")])
-@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 def test_absorbing_equals_the_dummy_regression(seed, effects, vcov):
     rng = np.random.default_rng(seed)
     a = np.repeat(np.arange(18), rng.integers(6, 12, 18))
@@ -29,7 +28,11 @@ def test_absorbing_equals_the_dummy_regression(seed, effects, vcov):
     weights = data.w / data.w.mean() if seed % 2 else np.ones(len(data))
     fit = bh.ols(f"y ~ x + z | {effects}", data, vcov=vcov, weights=weights)
     model = smf.wls("y ~ x + z + " + " + ".join(f"C({name})" for name in effects[::4]), data, weights=weights)
-    dummies = model.fit(cov_type="nonrobust" if vcov == "iid" else "hc1")
+    # The redundant dummies go first: statsmodels' own cutoff for them lies within rounding.
+    ranks = [np.linalg.matrix_rank(model.exog[:, : j + 1], rtol=1e-9) for j in range(model.exog.shape[1])]
+    dummies = sm.WLS(model.endog, model.exog[:, np.diff(ranks, prepend=0) > 0], weights).fit(
+        cov_type="nonrobust" if vcov == "iid" else "hc1"
+    )
     assert_allclose(fit.coef, dummies.params[-2:])
     assert_allclose(fit.fitted, dummies.fittedvalues, atol=1e-10)
     assert_allclose([fit.df_resid, fit.r2, fit.r2_adj], [dummies.df_resid, dummies.rsquared, dummies.rsquared_adj])

@@ -99,3 +99,12 @@ def test_links_to_headings_lead_somewhere(page):
             r"^#+ (.*)", (page.parent / (target or page.name)).read_text(encoding="utf-8"), re.MULTILINE
         )
         assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], target
+
+
+def test_editors_can_show_every_signature():
+    """Annotations are evaluated when they are asked for, and some name libraries that are not imported."""
+    members = [getattr(module, name) for module in (bh, bh.plot, bh.datasets) for name in dir(module)]
+    members += [each for kind in members if inspect.isclass(kind) for each in vars(kind).values()]
+    ours = [each for each in members if inspect.isfunction(each) and each.__module__.startswith("betahat")]
+    assert "path" in inspect.signature(bh.read).parameters
+    assert len(list(map(inspect.signature, ours))) > 100

@@ -43,7 +43,7 @@ def test_a_fit_on_arrays_has_its_names_and_the_intervals_of_t(data):
 def test_pyfixest_gives_its_effects_and_no_wrong_count_of_clusters(data):
     pf = pytest.importorskip("pyfixest")
     fits = [bh.ols("sales ~ roa | big4:year", data, vcov=bh.cluster("firm"))]
-    fits += [pf.feols("sales ~ roa | year^big4", data, vcov={"CRV1": keys}) for keys in ("firm", "firm + year")]
+    fits += [pf.feols("sales ~ roa | year:big4", data, vcov={"CRV1": keys}) for keys in ("firm", "firm + year")]
     report = bh.table(fits)
     assert row_of(report, "big4 × year effects") == ["Yes"] * 3
     assert row_of(report, "Clustered by") == ["firm", "firm", "firm, year"]

@@ -3,6 +3,7 @@
 import threading
 import zlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -46,7 +47,7 @@ class _Seen:
     def is_named(self) -> bool:
         return self.columns != numbered_names(len(self.columns))
 
-    def joined(self, other: "_Seen") -> "_Seen":
+    def joined(self, other: _Seen) -> _Seen:
         if len(other.columns) != len(self.columns):
             raise Error(f"X has {counted(len(other.columns), 'column')}, but had {len(self.columns):,} before.")
         differ = self.columns != other.columns
@@ -116,7 +117,7 @@ class Accumulator:
         self._variance = BY_NAME.get(self._kind) or Clustered()
         self._sums: _core.Accumulator | None = None
         self._places: dict[Any, int] = {}  # of each cluster's id, among the sums
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         if self._names is not None:
             self._new_sums(len(self._names))
 
@@ -126,7 +127,7 @@ class Accumulator:
         seen: _Seen | None = self._sums.record if self._sums else None
         return seen
 
-    def update(self, X: Any, y: Any, weights: Any = None, cluster: Any = None) -> "Accumulator":
+    def update(self, X: Any, y: Any, weights: Any = None, cluster: Any = None) -> Accumulator:
         """Add rows, given as for `ols_xy`, and return the accumulator. If this fails, it is as it was.
 
         Parameters
@@ -150,15 +151,18 @@ class Accumulator:
         names, outcome = coding.names[self._intercept :], coding.formula.outcome.label
         weighting, infinite = chunk.weights.label if chunk.weights else "", dict(chunk.count_infinite(in_values=False))
         added = _Seen(names, outcome, chunk.table.library, weighting, name, kind, chunk.table.rows, infinite, zone)
-        with self._lock:
+
+        def add(added: _Seen) -> None:
             earlier = self._seen
             seen, sums, places = self._admit(added, ids)
             if sums.update(chunk.design(arrangement=arrangement), places, seen):
                 added = replace(added, infinite=dict(chunk.count_infinite(in_values=True)))
                 sums.record = earlier.joined(added) if earlier else added
+
+        self._locked(add, added)
         return self
 
-    def merge(self, other: "Accumulator") -> "Accumulator":
+    def merge(self, other: Accumulator) -> Accumulator:
         """Add the rows that another accumulator has seen, and return this one. The other does not change."""
         if not isinstance(other, Accumulator):
             raise Error(f"An Accumulator merges with another Accumulator, not with {type(other).__name__}.")
@@ -169,28 +173,45 @@ class Accumulator:
         ):
             if ours != theirs:
                 raise Error(f"Cannot merge {option}={theirs!r} into {option}={ours!r}. Make both accumulators alike.")
-        with other._lock:
-            if other._seen is None or other._sums is None:
-                return self
-            seen, added, ids = other._seen, other._sums.copy(), list(other._places)
-        with self._lock:
+
+        def copied() -> tuple[_Seen, _core.Accumulator, list[Any]] | None:
+            return (other._seen, other._sums.copy(), list(other._places)) if other._seen and other._sums else None
+
+        def add(seen: _Seen, added: _core.Accumulator, ids: list[Any]) -> None:
             seen, sums, places = self._admit(seen, ids)
             sums.merge(added, places, seen)
             self._names = self._names or other._names
+
+        if theirs_so_far := other._locked(copied):
+            self._locked(add, *theirs_so_far)
         return self
 
     def fit(self) -> Fit:
         """The `Fit` on the rows so far. More can be added afterwards."""
-        with self._lock:
+
+        def solved() -> tuple[_Seen, _core.Regression]:
             seen = self._seen
             if seen is None or self._sums is None or not seen.rows:
                 raise Error("The accumulator has no rows yet. Call update(X, y) first.")
-            regression = self._sums.fit(self._intercept, self._variance.kernel)
+            return seen, self._sums.fit(self._intercept, self._variance.kernel)
+
+        seen, regression = self._locked(solved)
         names = ["Intercept"] * self._intercept + (self._names or seen.columns)
         info = SampleInfo(seen.rows, seen.library, seen.weighting)
         result = read_result(regression, names, seen.outcome, self._variance, info, [seen.cluster])
         Faults.of_fit(regression, result, Counter(seen.infinite)).warn()
         return Fit._without_rows(result, Recipe())
+
+    def _locked[T](self, work: Callable[..., T], *arguments: Any) -> T:
+        """In Python 3.14, Ctrl-C just as a `with` block starts would leave its lock held for good."""
+        try:
+            self._lock.acquire()
+            return work(*arguments)
+        finally:
+            try:  # noqa: SIM105 - Ctrl-C could land in a call of suppress()
+                self._lock.release()
+            except RuntimeError:  # it was interrupted while waiting for the lock
+                pass
 
     def _new_sums(self, columns: int) -> _core.Accumulator:
         if columns > (most := _core.Accumulator.most_columns(self._variance.kernel)):
@@ -219,13 +240,15 @@ class Accumulator:
         return f"<Accumulator of {counted(self._seen.rows if self._seen else 0, 'row')}, vcov='{self._kind}'>"
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
+        def dumped() -> tuple[dict[str, Any], dict[str, Any]]:
             values = {
                 "options": {"vcov": self._kind, "intercept": self._intercept, "names": self._names},
                 "seen": self._seen and asdict(self._seen),
                 "clusters": list(self._places),
             }
-            sums = self._sums.dump() if self._sums and self._seen else {}
+            return values, self._sums.dump() if self._sums and self._seen else {}
+
+        values, sums = self._locked(dumped)
         return {"version": FORMAT, "values": values, "sums": sums, "checksum": _checksum(values, sums)}
 
     def __setstate__(self, state: Any) -> None:

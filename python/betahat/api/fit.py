@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from operator import attrgetter
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.columns import Floats, Mask
 from betahat.data.frames import make_frame
 from betahat.errors import Error, suggestion
@@ -33,8 +33,6 @@ from betahat.report.summary import Summary, anova_columns, coefficient_columns
 from betahat.stored.fit import dump_fit, load_fit
 from betahat.variance.white import as_variance
 
-_Kind = TypeVar("_Kind", bound=Result)
-
 
 class _Absent(Error, AttributeError):
     """A member that only another estimator's fits have."""
@@ -50,7 +48,7 @@ def _from_result(name: str, doc: str) -> Any:
 
 
 def _of_panel(name: str, doc: str) -> Any:
-    def figure(fit: "Fit") -> float:
+    def figure(fit: Fit) -> float:
         value = getattr(fit._result.details, name) if isinstance(fit._result, PanelResult) else None
         return math.nan if value is None else float(value)
 
@@ -79,13 +77,13 @@ class Fit(MaketablesHooks):
         self._hold(fitted.result, fitted.result.coef_df).update(_result=fitted.result, _fitted=fitted)
 
     @staticmethod
-    def _without_rows(result: Result, recipe: Recipe) -> "Fit":
+    def _without_rows(result: Result, recipe: Recipe) -> Fit:
         fit = Fit.__new__(Fit)
         fit._hold(result, result.coef_df).update(_result=result, _fitted=None, _recipe=recipe)
         return fit
 
     @staticmethod
-    def _pending(regression: _core.Regression, describe: Callable[[], Fitted]) -> "Fit":
+    def _pending(regression: _core.Regression, describe: Callable[[], Fitted]) -> Fit:
         fit = Fit.__new__(Fit)
         fit._hold(regression, regression.df)["_describe"] = describe
         return fit
@@ -120,10 +118,10 @@ class Fit(MaketablesHooks):
     def __setstate__(self, state: Any) -> None:
         vars(self).update(vars(Fit._without_rows(*load_fit(state))))
 
-    def __copy__(self) -> "Fit":
+    def __copy__(self) -> Fit:
         return self
 
-    def __deepcopy__(self, memo: object) -> "Fit":
+    def __deepcopy__(self, memo: object) -> Fit:
         return self
 
     outcome: str = _from_result("outcome", "The left side, as written.")
@@ -239,7 +237,7 @@ class Fit(MaketablesHooks):
         table, index = make_frame(columns, self._result.sample.library), fitted_of(self).sample.chunk.table.index
         return table if index is None or not hasattr(table, "set_axis") else table.set_axis(index)
 
-    def with_vcov(self, vcov: Any) -> "Fit":
+    def with_vcov(self, vcov: Any) -> Fit:
         """A new `Fit` with another variance, without refitting. The key must be there in every row used."""
         return Fit(fitted_of(self).with_variance(as_variance(vcov)))
 
@@ -274,7 +272,7 @@ class Fit(MaketablesHooks):
         return nlcom(self._result, function)
 
     @cached_property
-    def first_stage(self) -> dict[str, "Fit"]:
+    def first_stage(self) -> dict[str, Fit]:
         """Of a fit with instruments: each endogenous column's `Fit` on the exogenous columns and the instruments."""
         result = self._only(IVResult, "first_stage", "bh.iv")
         if isinstance(self._fitted, IVFitted):
@@ -294,7 +292,7 @@ class Fit(MaketablesHooks):
         """Of an event study: the F `Test` that the coefficients before time 0 are all zero."""
         return pretrend(self._only(EventResult, "pretrend", "bh.event_study"))
 
-    def _only(self, kind: type[_Kind], member: str, maker: str) -> _Kind:
+    def _only[Kind: Result](self, kind: type[Kind], member: str, maker: str) -> Kind:
         if not isinstance(self._result, kind):
             raise _Absent(f"Only a fit from {maker} has {member}.")
         return self._result

@@ -2,13 +2,13 @@
 
 import html
 from collections.abc import Container, Iterator
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat.api.fit import Fit, frozen
-from betahat.caching import cached_property
 from betahat.data.columns import Floats, kind_of
 from betahat.data.frames import make_frame
 from betahat.data.keys import as_index, dates_like
@@ -182,7 +182,7 @@ class Fits:
             return -1
         try:
             return self._places.get(tuple(map(_comparable, parts, self._labels.values())), -1)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return -1
 
     @cached_property

@@ -21,10 +21,10 @@ class Census:
     _held: int = field(default=0, init=False)  # levels in the pieces after the first
 
     @staticmethod
-    def of(key: Key, counts: NDArray[Any]) -> "Census":
+    def of(key: Key, counts: NDArray[Any]) -> Census:
         return Census([(key.without_rows(), counts)])
 
-    def add(self, other: "Census") -> None:
+    def add(self, other: Census) -> None:
         self.pieces += other.pieces
         self._held += sum(key.count for key, _ in other.pieces)
         # Joined only when they have doubled, which keeps the work in proportion to the levels that come in.

@@ -3,7 +3,7 @@
 import json
 import sys
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,12 @@ from betahat import _core
 from betahat.errors import Error
 from betahat.threads import in_slices
 
-Floats: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
-Codes: TypeAlias = NDArray[np.int32]
-Numbers: TypeAlias = NDArray[Any]  # float, integer or Boolean, as the kernel reads them; NaN is missing
+type Floats = NDArray[np.float64]
+type Mask = NDArray[np.bool_]
+type Codes = NDArray[np.int32]
+type Numbers = NDArray[Any]  # float, integer or Boolean, as the kernel reads them; NaN is missing
 # A NumPy array or an Arrow chunked array. Categories in a declared order, periods and zoned times are pandas' arrays.
-Column: TypeAlias = Any
+type Column = Any
 
 EXACT_LIMIT = 2**53  # float64 holds every whole number up to here
 

@@ -51,7 +51,7 @@ def _decoded(whole: NDArray[np.int64], name: str, step: str | None) -> Any:
     }
     for form, (year, month, day) in readings.items():
         starts = ((year.clip(0, 10_000) - 1970) * 12 + month - 1).astype("datetime64[M]")
-        dates = starts.astype("datetime64[D]") + (day - 1)
+        dates = starts.astype("datetime64[D]") + np.asarray(day - 1).astype("timedelta64[D]")
         reads = (year >= 1000) & (year <= 9999) & (month >= 1) & (month <= 12)
         reads &= dates.astype("datetime64[M]") == starts
         spans_years = _varies(year, reads)

@@ -40,8 +40,7 @@ def with_columns(table: Table, columns: Mapping[str, Any]) -> Any:
     if library == "pandas":
         import pandas as pd
 
-        # Before pandas 3, a shallow copy would let a later edit reach the user's frame.
-        frame = native.copy(deep=int(pd.__version__.split(".")[0]) < 3)
+        frame = native.copy(deep=False)
         if levels := [name for name in columns if name not in table.names]:
             raise Error(f"'{levels[0]}' is in the index, which cannot be replaced. Call data.reset_index() first.")
         for name, values in columns.items():

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.columns import Codes, Mask, kind_of
 from betahat.errors import Error
 
-Levels: TypeAlias = Any  # a NumPy array; or one of pandas', for periods and zoned times
+type Levels = Any  # a NumPy array; or one of pandas', for periods and zoned times
 
 _NO_CODES = np.empty(0, np.int32)
 
@@ -33,13 +33,13 @@ class Key:
     codes: Codes
     levels: Levels
     has_missing: bool
-    parts: tuple["Key", ...] = ()  # of a crossed key; its levels then number the combinations
+    parts: tuple[Key, ...] = ()  # of a crossed key; its levels then number the combinations
     is_compact: bool = False  # whether each level is known to have a row
     categories: Categories | None = None
     infinite: int = 0  # the rows that are missing because they were infinite
 
     @staticmethod
-    def of_levels(name: str, levels: Levels) -> "Key":
+    def of_levels(name: str, levels: Levels) -> Key:
         return Key(name, _NO_CODES, levels, False)
 
     @property
@@ -57,13 +57,13 @@ class Key:
     def label(self, code: int) -> str:
         return level_label(self.levels[code]).removesuffix(" 00:00:00")
 
-    def without_rows(self, present: Mask | None = None) -> "Key":
+    def without_rows(self, present: Mask | None = None) -> Key:
         """Its levels alone, or those marked `present`."""
         levels = self.levels if present is None or present.all() else self.levels[present]
         parts = tuple(part.without_rows() for part in self.parts)
         return Key(self.name, _NO_CODES, levels, False, parts, categories=self.categories)
 
-    def places_of(self, other: "Key") -> Codes:
+    def places_of(self, other: Key) -> Codes:
         """For each of the other key's levels, its place among these, or -1."""
         if other.levels is self.levels:
             return np.arange(self.count, dtype=np.int32)
@@ -75,11 +75,11 @@ class Key:
         places = np.searchsorted(self.levels, cells).clip(max=self.count - 1)
         return np.where(self.levels[places] == cells, places, -1).astype(np.int32)
 
-    def cells_of(self, other: "Key") -> NDArray[np.int64]:
+    def cells_of(self, other: Key) -> NDArray[np.int64]:
         """Another crossing's combinations, as this one numbers them; negative for one with an unknown part."""
         picks = np.divmod(other.levels, max(other.parts[1].count, 1))
         left, right = (ours.places_of(theirs)[pick] for ours, theirs, pick in zip(self.parts, other.parts, picks))
-        return np.where(right < 0, -1, left.astype(np.int64) * self.parts[1].count + right)
+        return np.asarray(np.where(right < 0, -1, left.astype(np.int64) * self.parts[1].count + right))
 
     @cached_property
     def _index(self) -> Any:
@@ -87,12 +87,12 @@ class Key:
         index.get_indexer(index[:1])  # its hash table is built here, before other threads can see it
         return index
 
-    def recode(self, other: "Key") -> "Key":
+    def recode(self, other: Key) -> Key:
         """The other key's rows with these levels. A row whose level is not among them is missing."""
         codes = renumbered(other.codes, self.places_of(other))
         return replace(self, codes=codes, has_missing=has_missing(codes), is_compact=False, infinite=other.infinite)
 
-    def take(self, rows: NDArray[Any]) -> "Key":
+    def take(self, rows: NDArray[Any]) -> Key:
         """Some of the rows, with the same levels."""
         return replace(self, codes=self.codes[rows], is_compact=False, infinite=0)
 
@@ -101,7 +101,7 @@ class Key:
         if (lacking := (self.codes < 0) & used).any():
             raise Error(f"'{self.name}' is missing in row {int(lacking.argmax())}, which the fit used. {remedy}")
 
-    def compacted(self, used: Mask | None = None) -> "Key":
+    def compacted(self, used: Mask | None = None) -> Key:
         """With only the levels that its rows have, or those `used`. Any other row becomes missing."""
         if used is None and self.count > len(self.codes):  # the work then follows the rows
             kept, codes = np.unique(np.append(self.codes, np.int32(-1)), return_inverse=True)
@@ -110,17 +110,17 @@ class Key:
             return self
         return self._with_levels(present)
 
-    def _with_levels(self, kept: Mask) -> "Key":
+    def _with_levels(self, kept: Mask) -> Key:
         codes = renumbered(self.codes, np.where(kept, np.cumsum(kept) - 1, -1))
         return replace(self, codes=codes, levels=self.levels[kept], has_missing=has_missing(codes))
 
     @property
-    def finite(self) -> "Key":
+    def finite(self) -> Key:
         """The key as a fit uses it, in which an infinite value is missing."""
         return self._without_infinity if self.levels.dtype.kind == "f" and np.isinf(self.levels).any() else self
 
     @cached_property
-    def _without_infinity(self) -> "Key":
+    def _without_infinity(self) -> Key:
         infinite = np.isinf(self.levels)
         return replace(self._with_levels(~infinite), infinite=int(self.sizes()[infinite].sum()))
 
@@ -144,7 +144,8 @@ class Key:
 
 def renumbered(codes: NDArray[Any], places: NDArray[Any]) -> Codes:
     """`places[codes]`, in which a missing code stays missing."""
-    return np.concatenate((places, (-1,)), dtype=np.int32, casting="unsafe").take(codes)
+    with_missing: Codes = np.concatenate((places, (-1,)), dtype=np.int32, casting="unsafe")
+    return np.asarray(with_missing.take(codes))
 
 
 def has_missing(codes: NDArray[Any]) -> bool:

@@ -25,7 +25,7 @@ def as_numbers(column: Column, name: str) -> Numbers:
     kind = kind_of(column)
     if kind == "category":
         key = encode(column, name)
-        return np.append(as_floats(key.levels, name) if key.count else [], np.nan)[key.codes]
+        return np.asarray(np.append(as_floats(key.levels, name) if key.count else [], np.nan)[key.codes])
     if kind != "number":
         if len(column) and is_blank(column):
             return np.full(len(column), np.nan)

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.caching import cached_property
 from betahat.data.columns import Column, Floats, Numbers, arrow_column, as_column, is_instance, take
 from betahat.data.encoding import encode
 from betahat.data.keys import Key
@@ -58,7 +58,7 @@ class Table:
             self.column(self.names[0])
         return self._rows or 0
 
-    def reread(self) -> "Table":
+    def reread(self) -> Table:
         """The same table, with nothing remembered of its columns."""
         return Table(self.native)
 

@@ -1,13 +1,13 @@
 """The one index of rows in time, for lags, Newey-West, rolling windows and panels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.columns import Floats, as_column, kind_of
 from betahat.data.dates import CLOCK_UNITS, count_steps, whole_numbers_or_dates
 from betahat.data.keys import Key, as_index, cross, dates_like, renumbered
@@ -134,7 +134,8 @@ class TimeIndex:
         others = dates_like(as_index(other.levels), times)
         is_early, is_late = np.asarray(others < times.min()), np.asarray(others > times.max())
         if step in ("next", "day"):  # the first time from then on
-            return np.where(is_early, -np.inf, np.append(steps - steps[0], np.inf)[times.searchsorted(others)])
+            following: Floats = np.append(steps - steps[0], np.inf)[times.searchsorted(others)]
+            return np.where(is_early, -np.inf, following)
         # A code that stands for never, such as 9999, need not be a date.
         within = ~(is_early | is_late) | (kind_of(time.levels) == "date")
         both = times.append(others[within])
@@ -159,7 +160,7 @@ class TimeIndex:
         codes = self.time.codes
         if np.count_nonzero(steps[1:] <= steps[:-1]):
             steps, rank = np.unique(steps, return_inverse=True)
-            codes = np.append(rank, -1).astype(np.int32)[codes]
+            codes = renumbered(codes, rank)
         return Key(self.time.name, codes, steps - steps[:1], self.time.has_missing, (), self.time.is_compact)
 
     @cached_property
@@ -272,14 +273,14 @@ class TimeIndex:
         line[rows] += np.arange(len(line))
         return line, order
 
-    def on(self, table: Table) -> "TimeIndex":
+    def on(self, table: Table) -> TimeIndex:
         """The same index, to be read from another table."""
         return TimeIndex(table, self._entity, self._given_time)
 
-    def with_entity(self, entity: Key) -> "TimeIndex":
+    def with_entity(self, entity: Key) -> TimeIndex:
         return TimeIndex(self.table, entity, self._given_time)
 
-    def take(self, table: Table, rows: NDArray[Any]) -> "TimeIndex":
+    def take(self, table: Table, rows: NDArray[Any]) -> TimeIndex:
         """The index of `table`, which holds some of these rows. Its periods are still those of the whole."""
         return _PartOfTime(table, self, rows)
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.caching import cached_property
 from betahat.data.columns import Column, Numbers, kind_of
 from betahat.data.keys import Key, cross
 from betahat.data.numbers import as_numbers

@@ -110,7 +110,7 @@ def _with_missing_level(key: Key) -> Key:
     return Key(key.name, missing_last(key), levels, False)
 
 
-_Parts = tuple[list[Row], list[list[Row]], list[str]]  # the header, the sections and the notes
+type _Parts = tuple[list[Row], list[list[Row]], list[str]]  # the header, the sections and the notes
 
 
 def _one_way(counts: NDArray[np.int64], levels: list[str], title: str) -> _Parts:

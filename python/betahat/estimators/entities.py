@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from betahat import _core
 from betahat._core import Status
-from betahat.caching import cached_property
 from betahat.data.columns import Floats, Mask
 from betahat.data.keys import Key
 from betahat.errors import Error

@@ -44,7 +44,7 @@ class EventFitted(Fitted):
     cells: Cells
 
     @staticmethod
-    def of_cells(by_cell: Fitted, cells: Cells) -> "EventFitted":
+    def of_cells(by_cell: Fitted, cells: Cells) -> EventFitted:
         result = _averaged(by_cell.result, cells)
         return EventFitted(by_cell.sample, by_cell.model, by_cell.variance, by_cell.regression, result, by_cell, cells)
 

@@ -32,7 +32,7 @@ class Roles:
     excluded: list[int]
 
     @staticmethod
-    def of(model: Model) -> "Roles":
+    def of(model: Model) -> Roles:
         coding, first = model.coding, int(model.formula.intercept)
         count, excluded = (
             sum(coding.width(block) for term in terms for block in coding.blocks_of[term])

@@ -65,7 +65,7 @@ class Faults:
     cause: str = "collinear with earlier columns"  # of the omissions
 
     @staticmethod
-    def of_variance(regression: _core.Regression, result: Result) -> "Faults":
+    def of_variance(regression: _core.Regression, result: Result) -> Faults:
         faults = Faults(leverage_one=regression.leverage_one, repaired=regression.repaired)
         faults.undetermined.update(result.names[j] for j in result.variance.undetermined)
         if regression.cancelled:
@@ -74,14 +74,14 @@ class Faults:
         return faults
 
     @staticmethod
-    def of_fit(regression: _core.Regression, result: Result, infinite: Counter[str]) -> "Faults":
+    def of_fit(regression: _core.Regression, result: Result, infinite: Counter[str]) -> Faults:
         faults = Faults.of_variance(regression, result)
         faults.infinite, faults.saw_infinity = infinite, regression.solution.saw_infinity
         faults.omitted = Counter(result.omitted) - Counter(result.bases)
         faults.cause += " or the absorbed effects" * bool(result.effects)
         return faults
 
-    def add(self, other: "Faults") -> None:
+    def add(self, other: Faults) -> None:
         self.infinite.update(other.infinite)
         self.saw_infinity |= other.saw_infinity
         self.omitted += other.omitted

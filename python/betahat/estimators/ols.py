@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.columns import Codes, Column, Floats, Mask
 from betahat.data.keys import Key, cross
 from betahat.estimators.kernel import result_on, with_variance
@@ -44,7 +43,7 @@ class Fitted:
     @staticmethod
     def of(
         sample: Sample, model: Model, variance: Variance, regression: _core.Regression, info: SampleInfo | None = None
-    ) -> "Fitted":
+    ) -> Fitted:
         result = result_on(sample, regression, model.coding.names, model.formula, variance, info)
         if bases := bases_of(model.coding, result.coef):
             result = replace(result, bases=bases)
@@ -69,7 +68,7 @@ class Fitted:
         """The fitted values and the residuals, beside these columns."""
         return self.sample.by_row(self.solution, partial(_row_values, self.model.outcome_variable, keep), keep)
 
-    def with_variance(self, variance: Variance) -> "Fitted":
+    def with_variance(self, variance: Variance) -> Fitted:
         """The same solution with another variance."""
         needs_dense = self.sample.chunk.is_sparse and not variance.allows_sparse
         fitted = self.loaded() if variance.needs_all_rows or needs_dense else self
@@ -84,12 +83,12 @@ class Fitted:
         other.warn_of_variance()
         return other
 
-    def under(self, variance: Variance, info: SampleInfo) -> "Fitted":
+    def under(self, variance: Variance, info: SampleInfo) -> Fitted:
         """The same solution with a variance that its sample suits."""
         (regression,) = with_variance(self.sample, [self.solution], variance)
         return Fitted.of(self.sample, self.model, variance, regression, info)
 
-    def on(self, sample: Sample) -> "Fitted":
+    def on(self, sample: Sample) -> Fitted:
         """The same estimator and variance, on the same rows held in another way."""
         (regression,) = with_variance(sample, sample.solve([self.model]), self.variance)
         return Fitted.of(sample, self.model, self.variance, regression, self.result.sample)
@@ -101,20 +100,20 @@ class Fitted:
         """Refuse rows that are no longer those fitted. To `reread` them allows taking another column of the table."""
         self.sample.check_unchanged(self.solution, reread)
 
-    def for_margins(self) -> "Fitted":
+    def for_margins(self) -> Fitted:
         """The fit on one chunk whose columns are those of `result`."""
         return self.in_memory()
 
-    def in_memory(self) -> "Fitted":
+    def in_memory(self) -> Fitted:
         """The same fit as least squares on one chunk, as the checks need it."""
         return self.loaded()
 
-    def loaded(self) -> "Fitted":
+    def loaded(self) -> Fitted:
         """The same fit on one chunk that any sweep can take."""
         return self._loaded or self
 
     @cached_property
-    def _loaded(self) -> "Fitted | None":
+    def _loaded(self) -> Fitted | None:
         sample = self.sample.loaded()
         if sample is self.sample:
             return None

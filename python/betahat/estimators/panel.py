@@ -24,7 +24,7 @@ from betahat.variance.base import Variance
 from betahat.variance.cluster import Clustered
 from betahat.variance.white import ROBUST
 
-_Estimated = tuple[_core.Regression, Result]
+type _Estimated = tuple[_core.Regression, Result]
 
 
 def panel_variance(variance: Variance, entity: Any) -> Variance:

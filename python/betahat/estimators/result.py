@@ -226,7 +226,7 @@ class Recipe:
     # For each pair of effects that the rows do not wholly connect: the connected set of each level of both.
     # None for a fit whose stored form lacks them.
     connected_sets: dict[tuple[int, int], tuple[Codes, Codes]] | None = field(default_factory=dict)
-    first_stages: dict[str, "Recipe"] = field(default_factory=dict)
+    first_stages: dict[str, Recipe] = field(default_factory=dict)
     is_first_stage: bool = False  # of the formula
 
     def parsed(self) -> Formula:

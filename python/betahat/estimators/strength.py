@@ -19,7 +19,7 @@ class Excluded(NamedTuple):
     whitening: Floats  # from the basis's coefficients
 
     @staticmethod
-    def of(solution: _core.Solution, exogenous: int) -> "Excluded":
+    def of(solution: _core.Solution, exogenous: int) -> Excluded:
         kept = exogenous + np.flatnonzero(~np.isnan(solution.coef[exogenous:]))
         bread = solution.bread[np.ix_(kept, kept)]
         spread = np.sqrt(bread.diagonal())
@@ -28,10 +28,10 @@ class Excluded(NamedTuple):
         return Excluded(whitening)
 
     def coef(self, solution: _core.Solution) -> Floats:
-        return self.whitening @ solution.basis_coef
+        return np.asarray(self.whitening @ solution.basis_coef)
 
     def vcov(self, regression: _core.Regression) -> Floats:
-        return self.whitening @ regression.basis_vcov @ self.whitening.T
+        return np.asarray(self.whitening @ regression.basis_vcov @ self.whitening.T)
 
 
 def predicted_coordinates(stages: _core.TwoStage, excluded: Excluded) -> tuple[Floats, Floats]:

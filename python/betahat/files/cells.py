@@ -172,6 +172,6 @@ def _as_dates(values: Any, form: str) -> Any:
     distinct = pc.unique(values).drop_null()
     try:
         dates = pd.to_datetime(distinct.to_pandas(), format=form)
-    except (ValueError, re.error):
+    except ValueError, re.error:
         return None
     return pa.array(dates.dt.as_unit("us")).take(pc.index_in(values, distinct))

@@ -90,7 +90,7 @@ class File:
             raise Error(f"dates must be a format with a year, such as '%d/%m/%Y', not {self.dates!r}.")
         try:
             codecs.lookup(self.encoding or "utf-8")
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise Error(f"encoding={self.encoding!r} is not known. Try 'utf-8' or 'cp1252'.") from None
 
     def paths(self) -> list[Path]:

@@ -10,7 +10,7 @@ from betahat.files.file import File
 
 SAMPLE_ROWS = 300  # enough to see past any title, and to meet a fraction in most columns that have them
 
-Row = Sequence[str]  # cells without their outer spaces
+type Row = Sequence[str]  # cells without their outer spaces
 
 
 class Layout:

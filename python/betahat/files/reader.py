@@ -6,7 +6,9 @@ from typing import Any
 
 from betahat.files.cells import Cells
 
-Tables = Iterator[tuple[Any, float]]  # Arrow tables, each with the share of the file read so far; only the last has 1
+type Tables = Iterator[
+    tuple[Any, float]
+]  # Arrow tables, each with the share of the file read so far; only the last has 1
 
 
 class Reader(ABC):

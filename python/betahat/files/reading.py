@@ -1,5 +1,7 @@
 """A file read whole."""
 
+from __future__ import annotations  # inspect.signature would else look up names that only mypy imports
+
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def read(path: PathLike | File, columns: str | Sequence[str] | None = None, **options: Any) -> "pd.DataFrame":
+def read(path: PathLike | File, columns: str | Sequence[str] | None = None, **options: Any) -> pd.DataFrame:
     """A pandas frame from a CSV, TSV, Parquet, Feather, Stata, SPSS, SAS or Excel file.
 
     Parameters

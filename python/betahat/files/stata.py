@@ -105,8 +105,8 @@ class Stata(Reader):
 def _times(counts: Any, origin: Any, unit: str, name: str) -> Any:
     if (np.abs(counts) > _FURTHEST[unit]).any():
         raise Error(f"Column '{name}' has a date format, but holds numbers too large for it. Correct its format.")
-    steps = np.where(np.isnan(counts), np.timedelta64("NaT"), np.nan_to_num(counts).astype(f"m8[{unit}]"))
-    return np.asarray(origin, "datetime64") + steps
+    steps = np.nan_to_num(counts).astype(f"m8[{unit}]")
+    return np.asarray(origin, "datetime64") + np.where(np.isnan(counts), np.array("NaT", steps.dtype), steps)
 
 
 def as_times(counts: Any, origin: Any, unit: str, name: str) -> Any:

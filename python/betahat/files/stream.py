@@ -161,7 +161,7 @@ def reading(path: PathLike) -> Iterator[None]:
     except Error as error:
         error.args = (f"Cannot read '{path}'. {error}",)
         raise
-    except (MemoryError, Warning, KeyboardInterrupt, SystemExit, GeneratorExit):
+    except MemoryError, Warning, KeyboardInterrupt, SystemExit, GeneratorExit:
         raise
     except BaseException as error:  # each library has its own exceptions, and a panic in Rust is no `Exception`
         said = str(error).strip().rstrip(".") or type(error).__name__

@@ -2,14 +2,13 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, reduce
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property, lru_cache, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.columns import Mask, kind_of
 from betahat.data.keys import Key, level_label, renumbered
 from betahat.data.numbers import least_like_a_number, reads_as_number
@@ -18,7 +17,7 @@ from betahat.formula.evaluate import ROUNDOFF, Columns, Evaluator, apply
 from betahat.formula.expressions import Expression
 from betahat.formula.parse import Formula, Term
 
-FactorLevels: TypeAlias = Mapping[Expression, Key]  # of each factor, those in the rows used
+type FactorLevels = Mapping[Expression, Key]  # of each factor, those in the rows used
 
 
 class Block(NamedTuple):
@@ -153,7 +152,7 @@ class Coding:
             key = evaluator.key(each)
             dummy = self._dummies(each, key, block)
             offsets = np.where(dummy < 0, -width - 1, dummy * stride)
-            cells += np.append(offsets, -width - 1).astype(np.int32).take(key.codes)
+            cells += np.append(offsets, np.int32(-width - 1)).astype(np.int32).take(key.codes)
             stride *= self._count(each, block)
         return _core.Key(np.maximum(cells, -1), width), np.arange(width, dtype=np.int32)
 
@@ -223,7 +222,7 @@ def _blocks(formula: Formula, factors: frozenset[Expression]) -> dict[Term, list
     return blocks
 
 
-_Piece: TypeAlias = tuple[frozenset[Expression], frozenset[Expression]]  # its variables, and the reduced ones
+type _Piece = tuple[frozenset[Expression], frozenset[Expression]]  # its variables, and the reduced ones
 
 
 def _merge(pieces: list[_Piece]) -> list[_Piece]:

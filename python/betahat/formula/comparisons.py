@@ -71,4 +71,4 @@ def compare_keys(comparison: Any, left: Key, right: Key) -> Floats:
             both = [Key.of_levels(key.name, key.levels) for key in (left, right)]
         scale = union(both)
     first, second = scale.recode(left).codes, scale.recode(right).codes
-    return np.where((first < 0) | (second < 0), np.nan, comparison(first, second))
+    return np.asarray(np.where((first < 0) | (second < 0), np.nan, comparison(first, second)))

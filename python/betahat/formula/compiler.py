@@ -53,7 +53,7 @@ def compile_expressions(
     try:
         with warnings.catch_warnings(action="ignore"):  # of odd escapes in text
             tree = ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         raise Error(f"Cannot read '{compiler.label}'. {syntax_hint(compiler.label)}") from None
     match tree:
         case ast.Call(ast.Name("L"), [operand, ast.List(lags) | ast.Tuple(lags)], []) if lags and not as_written:

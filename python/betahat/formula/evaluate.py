@@ -1,7 +1,7 @@
 """Expressions on a table's columns, as numbers or as keys."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from betahat.formula.missing import is_missing
 from betahat.threads import in_slices
 
 ROUNDOFF = 2.0**-53
-Columns: TypeAlias = _core.Term | Numbers  # a term of a design; an array alone is one column, with float64's roundoff
+type Columns = _core.Term | Numbers  # a term of a design; an array alone is one column, with float64's roundoff
 _LEVELLED = ("text", "category")
 _SIGN_ONLY = (np.negative, np.positive, np.abs)
 # An infinite or NaN operand makes these infinite or NaN, so they need not look for one.
@@ -36,7 +36,7 @@ class Values:
     roundoff: float = ROUNDOFF  # of the coarsest type that the inputs were stored in
 
     @staticmethod
-    def stored(numbers: Numbers) -> "Values":
+    def stored(numbers: Numbers) -> Values:
         return Values(numbers, _core.stored_roundoff(numbers) if numbers.itemsize == 4 else ROUNDOFF)
 
     def term(self) -> Columns:
@@ -51,11 +51,11 @@ class Evaluator:
         self._values: dict[Expression, Values] = {}
         self._keys: dict[Expression, Key] = {}
 
-    def again(self) -> "Evaluator":
+    def again(self) -> Evaluator:
         """One that reads the same table afresh."""
         return Evaluator(self.time.on(self.table.reread()))
 
-    def take(self, rows: NDArray[Any]) -> "Evaluator":
+    def take(self, rows: NDArray[Any]) -> Evaluator:
         """One for some of the rows, whose lags and periods are still those of the whole table."""
         return _PartOfEvaluator(self, rows)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from betahat.caching import cached_property
 from betahat.data.keys import Key
 from betahat.formula.missing import is_missing
 
@@ -28,9 +28,9 @@ class Node:
 
     kind: str
     value: Any
-    operands: tuple["Node", ...] = ()
+    operands: tuple[Node, ...] = ()
 
-    def walk(self) -> list["Node"]:
+    def walk(self) -> list[Node]:
         nodes = [self]
         for node in nodes:
             nodes.extend(node.operands)
@@ -40,7 +40,7 @@ class Node:
     def is_condition(self) -> bool:
         return self.kind in ("compare", "member") or self.value is is_missing
 
-    def rewritten(self, change: Callable[["Node"], "Node"]) -> "Node":
+    def rewritten(self, change: Callable[[Node], Node]) -> Node:
         """With `change` applied to every node, from the leaves up."""
         return change(Node(self.kind, self.value, tuple(each.rewritten(change) for each in self.operands)))
 
@@ -54,9 +54,9 @@ class Expression(str):
     is_factor = False
     bases: tuple[Any, ...] = ()  # the levels that it was told to leave out
     stem = ""  # of `i(f)`: the f in the names `f::level`
-    multiplier: "Expression | None" = None  # of `i(f, x)`
+    multiplier: Expression | None = None  # of `i(f, x)`
 
-    def with_node(self, node: Node, spelling: str = "") -> "Expression":
+    def with_node(self, node: Node, spelling: str = "") -> Expression:
         """The same label for another computation."""
         other = Expression(spelling or self)
         other.label, other.node, other.is_factor = self.label, node, self.is_factor

@@ -16,7 +16,7 @@ class Syntax(NamedTuple):
     """`kind` is an operator, with two parts; 'sum', whose parts are '+' or '-' with one each; or a leaf."""
 
     kind: str
-    parts: tuple["Syntax", ...] = ()
+    parts: tuple[Syntax, ...] = ()
     text: str = ""  # of a 'name', a 'number', or 'python' code; or of 'slopes', whose one part is their key
 
 

@@ -8,11 +8,10 @@ import keyword
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.errors import Error
 from betahat.formula.compiler import compile_expressions
 from betahat.formula.expressions import Expression, column_expression
@@ -21,8 +20,8 @@ from betahat.formula.spellings import syntax_hint
 
 MAX_LENGTH, MAX_NESTING, MAX_DEGREE = 100_000, 50, 10
 
-Term: TypeAlias = tuple[Expression, ...]  # a product; the empty one is the constant
-Terms: TypeAlias = dict[frozenset[Expression], Term]
+type Term = tuple[Expression, ...]  # a product; the empty one is the constant
+type Terms = dict[frozenset[Expression], Term]
 
 _TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[\w.]+|\s+|.""", re.DOTALL)
 _LONE_DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
@@ -75,12 +74,12 @@ class Formula:
     def uses_time(self) -> bool:
         return any(each.uses_time for each in self.expressions)
 
-    def first_stage(self) -> "Formula":
+    def first_stage(self) -> Formula:
         """Its right side for an endogenous column: the exogenous terms, and then the instruments."""
         terms = (*self.terms[len(self.endogenous) :], *self.instruments)
         return replace(self, terms=terms, endogenous=(), instruments=())
 
-    def rewritten(self, change: Callable[[Expression], Expression]) -> "Formula":
+    def rewritten(self, change: Callable[[Expression], Expression]) -> Formula:
         """With `change` applied to the outcome, the regressors and the slopes' variables."""
         changed = {each: change(each) for each in self.expressions}
 

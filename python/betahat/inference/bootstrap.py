@@ -8,12 +8,12 @@ clusters' scores are linear in v and in tau. So no draw touches the rows, and fi
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.columns import Floats
 from betahat.errors import Error, check_option, check_whole, counted
 from betahat.estimators.ols import Fitted

@@ -1,14 +1,15 @@
 """Average marginal effects: the mean derivative of each column, taken from the formula, times its coefficient."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.columns import Floats, kind_of
+from betahat.data.keys import renumbered
 from betahat.data.table import Table
 from betahat.errors import Error, listed, suggestion
 from betahat.formula.coding import Block, Coding
@@ -179,7 +180,7 @@ class Margins:
     def _check_levels(self, factor: Expression, scenario: _Scenario, held: Mapping[str, Any]) -> None:
         key, levels = scenario.key(factor), self.coding.levels[factor]
         codes = key.codes if scenario.rows == 1 else self.tested.of_used(key.codes)
-        if (np.append(levels.places_of(key), -1)[codes] < 0).any():
+        if (renumbered(codes, levels.places_of(key)) < 0).any():
             raise Error(
                 f"With {held}, '{factor.label}' has a level that the fit did not see. It saw {listed(levels.levels)}."
             )
@@ -193,7 +194,7 @@ class Margins:
         if rows > 1 and tested.weights is not None:
             values = tested.of_used(tested.weights) * (1 if values is None else values)
         if codes is None:
-            return np.array([np.sum(values, dtype=np.float64) / total])  # type: ignore[arg-type]
+            return np.full(1, np.asarray(values).sum(dtype=np.float64) / total)
         return np.bincount(codes + 1, values, aux_column.width + 1)[1:] / total
 
 

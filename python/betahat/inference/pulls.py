@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat import _core
-from betahat.data.columns import Floats, Mask
-from betahat.data.keys import Key
+from betahat.data.columns import Codes, Floats, Mask
+from betahat.data.keys import Key, renumbered
 from betahat.errors import Error, listed
 from betahat.estimators.ols import Fitted
 
@@ -69,7 +69,7 @@ def _through_effects(
             f"{clusters:,} clusters of '{key.name}'. The limit is {MAX_CROSSED:,} levels or clusters; with so many, "
             "use fit.test."
         )
-    places = np.append(numbers, -1)[key.codes] + 1
+    places = renumbered(key.codes, numbers) + 1
     if by_levels:
         # The crossed effects' dummies, net of the nested ones, and their sums by cluster.
         terms = [_core.Term(factor=x.view, dummies=np.arange(x.count, dtype=np.int32), width=x.count) for x in crossed]
@@ -89,7 +89,7 @@ def _through_effects(
     return np.eye(clusters), (whole - left).transpose(1, 0, 2)
 
 
-def _table(places: Floats, clusters: int, effect: Key, values: Floats) -> Floats:
+def _table(places: Codes, clusters: int, effect: Key, values: Floats) -> Floats:
     cells = places * np.int64(effect.count + 1) + effect.codes + 1
     sums = np.bincount(cells, values, (clusters + 1) * (effect.count + 1))
     return np.asarray(sums, np.float64).reshape(clusters + 1, -1)[1:, 1:]

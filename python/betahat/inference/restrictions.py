@@ -5,13 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import pairwise
-from typing import TypeAlias
 
 from betahat.errors import Error, suggestion
 
 MAX_LENGTH, MAX_NESTING = 100_000, 50
 CONSTANT = -1
-Linear: TypeAlias = dict[int, Fraction]  # each coefficient's multiplier by its place, and the CONSTANT; no zeros
+type Linear = dict[int, Fraction]  # each coefficient's multiplier by its place, and the CONSTANT; no zeros
 
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _OPERATOR = re.compile(r"\*\*|==|[-+*/^()=,]")
@@ -195,7 +194,7 @@ class Reader:
         base, exponent = self._number(form), self._number(self._signed(depth + 1))
         try:
             power = math.pow(base, exponent)
-        except (OverflowError, ValueError):
+        except OverflowError, ValueError:
             power = math.nan
         return self._constant(power)
 

@@ -62,7 +62,7 @@ class Combinations(NamedTuple):
     bread: Floats
     involved: Mask | None = None  # the user's coefficients in them; by default, all
 
-    def mapped(self, rows: Floats) -> "Combinations":
+    def mapped(self, rows: Floats) -> Combinations:
         return self._replace(
             values=rows @ self.values, vcov=rows @ self.vcov @ rows.T, bread=rows @ self.bread @ rows.T
         )

@@ -1,5 +1,7 @@
 """Axes, colours, and clouds of any number of points."""
 
+from __future__ import annotations  # inspect.signature would else look up names that only mypy imports
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +21,7 @@ SPARSE = 3  # a cell is lone if no more of the 25 around it hold a row
 _BLOCK = 2**16  # rows binned at a time, in cache
 
 
-def axes(ax: "Axes | None", xlabel: str, ylabel: str, height: float = 4.0) -> "Axes":
+def axes(ax: Axes | None, xlabel: str, ylabel: str, height: float = 4.0) -> Axes:
     """The caller's axes or new ones, labelled."""
     if ax is None:
         pyplot = import_extra("matplotlib.pyplot", "plot", "Plotting")
@@ -36,14 +38,14 @@ def guide(**style: Any) -> dict[str, Any]:
     return {"color": GUIDE, "linewidth": 0.8, "linestyle": "--", "zorder": 2} | style
 
 
-def dots(ax: "Axes", x: Floats, y: Floats, **style: Any) -> None:
+def dots(ax: Axes, x: Floats, y: Floats, **style: Any) -> None:
     size = float(np.clip(400 / np.sqrt(len(x) + 1), 5, 30))
     alpha = float(np.clip(20 / np.sqrt(len(x) + 1), 0.4, 0.9))
     style = {"s": size, "alpha": alpha} | style
     ax.scatter(x, y, color=INK, linewidths=0, rasterized=len(x) > 2000, **style)
 
 
-def cloud(ax: "Axes", x: Floats, y: Floats) -> None:
+def cloud(ax: Axes, x: Floats, y: Floats) -> None:
     """Dots, or for many rows their density, with the lone ones still as dots. All values must be finite."""
     if len(x) <= MOST_POINTS:
         return dots(ax, x, y)

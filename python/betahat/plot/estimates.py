@@ -1,5 +1,7 @@
 """Plots of estimates with their intervals."""
 
+from __future__ import annotations  # inspect.signature would else look up names that only mypy imports
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -29,8 +31,8 @@ def coefficients(
     keep: Sequence[str] | str | None = None,
     drop: Sequence[str] | str = (),
     level: float = 0.95,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Axes with the coefficients of one model or several, and each model's own confidence intervals.
 
     Parameters
@@ -97,8 +99,8 @@ def marginal_effect(
     values: Sequence[Any] | None = None,
     at: Mapping[str, Any] | None = None,
     level: float = 0.95,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """The marginal effect of a column over the range of a moderator, with its confidence interval.
 
     Parameters
@@ -130,7 +132,7 @@ def marginal_effect(
     else:
         low, high = margins.range_of(over)
         logarithmic = low > 0 and high > 1000 * low and margins.is_logged(over)
-        grid = (np.geomspace if logarithmic else np.linspace)(low, high, 41).tolist()
+        grid = (np.geomspace(low, high, 41) if logarithmic else np.linspace(low, high, 41)).tolist()
     if not grid or (levels is not None and len(grid) > MOST_ROWS):
         raise Error(f"There are {len(grid):,} values of '{over}' to plot. List from 1 to {MOST_ROWS}, with values=.")
     rows = [margins.at({**(at or {}), over: value}) for value in grid]

@@ -1,5 +1,7 @@
 """The plot of an event study."""
 
+from __future__ import annotations  # inspect.signature would else look up names that only mypy imports
+
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -25,8 +27,8 @@ def event_study(
     window: tuple[float, float] | None = None,
     labels: Mapping[str, str] | None = None,
     level: float = 0.95,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Axes with event time along the bottom, each coefficient with its interval, and the base as a hollow dot at zero.
 
     Parameters

@@ -1,5 +1,7 @@
 """Plots with a point for each row. With frequencies, a row is drawn once."""
 
+from __future__ import annotations  # inspect.signature would else look up names that only mypy imports
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,8 +31,8 @@ def scatter(
     entity: Any = None,
     time: Any = None,
     band: bool = True,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Two columns, with their least-squares line.
 
     Parameters
@@ -62,7 +64,7 @@ def scatter(
     return ax
 
 
-def residuals(fit: Fit, against: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+def residuals(fit: Fit, against: Any = None, *, ax: Axes | None = None) -> Axes:
     """Residuals against the fitted values or a regressor, with a line through their local means.
 
     Parameters
@@ -89,7 +91,7 @@ def residuals(fit: Fit, against: Any = None, *, ax: "Axes | None" = None) -> "Ax
     return ax
 
 
-def qq(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
+def qq(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """The standardized residuals' quantiles against a normal's. Normal errors lie along the line."""
     from scipy import special
 
@@ -114,7 +116,7 @@ def qq(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def leverage(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
+def leverage(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """Standardized residuals against leverage, with contours of Cook's distance and the top three rows numbered."""
     tested = under_test(fit)
     influence = Influence(tested)

@@ -51,12 +51,12 @@ class InParentheses(str):
     """The note that says what stands in parentheses. A format that writes brackets instead rewords it."""
 
     @staticmethod
-    def of(what: str) -> "InParentheses":
+    def of(what: str) -> InParentheses:
         return InParentheses(f"{what} in parentheses.")
 
 
 Cell = str | Number | Interval  # a str is always plain text, never markup or a formula
-Row = Sequence[Cell]
+type Row = Sequence[Cell]
 
 
 @dataclass(frozen=True)

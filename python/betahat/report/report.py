@@ -30,7 +30,7 @@ class Report:
         """The unrounded numbers, as a data frame."""
         return make_frame(self.numbers, self.library)
 
-    def titled(self, title: str, notes: str | Sequence[str] = ()) -> "Report":
+    def titled(self, title: str, notes: str | Sequence[str] = ()) -> Report:
         """The same table under this title, with these notes before its own."""
         notes = [*map(str, as_list(notes)), *self.grid.notes]
         return replace(self, grid=replace(self.grid, title=str(title), notes=notes))

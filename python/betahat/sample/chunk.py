@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.columns import Mask, Numbers
 from betahat.data.keys import Key, cross
 from betahat.data.table import Table
@@ -68,16 +68,16 @@ class Chunk:
             self._check_effects(spec.options.variance, self._variance_keys)
 
     @staticmethod
-    def read(spec: Spec, table: Table) -> "Chunk":
+    def read(spec: Spec, table: Table) -> Chunk:
         return Chunk(spec, spec.options.evaluator(table))
 
-    def changed_to(self, **attributes: object) -> "Chunk":
+    def changed_to(self, **attributes: object) -> Chunk:
         """A copy with these attributes."""
         other = Chunk.__new__(Chunk)
         vars(other).update(vars(self), **attributes)
         return other
 
-    def restricted(self, used: Mask) -> "Chunk":
+    def restricted(self, used: Mask) -> Chunk:
         """A copy that uses only these of the usable rows."""
         return self.changed_to(mask=used, used=used)
 

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.census import Census, add_censuses
 from betahat.data.columns import Floats, Mask
 from betahat.data.keys import Key
@@ -24,7 +23,7 @@ from betahat.sample.chunk import Chunk
 from betahat.sample.moments import Moments, add_moments, moments_of
 from betahat.sample.singletons import check_not_fractions
 from betahat.sample.spec import Model, Spec
-from betahat.sources.source import Add, Source, T, TableSource
+from betahat.sources.source import Add, Source, TableSource
 from betahat.variance.base import Variance
 
 _FEWEST_SPARSE = 64  # dummies; fewer are quicker dense, beside effects
@@ -89,7 +88,7 @@ class Sample:
         if not used.any():
             raise self.no_rows_error()
 
-    def total(self, task: Callable[[Chunk], T], add: Add[T], label: str) -> T:
+    def total[T](self, task: Callable[[Chunk], T], add: Add[T], label: str) -> T:
         """The task's results on every chunk, added up by `add(total, part)`."""
         return task(self.chunk)
 
@@ -111,7 +110,7 @@ class Sample:
         """The least-squares solution of each model, by default of the spec's."""
         return self.solved_by(lambda rows: _core.solve(rows, [each.kernel for each in models or self.spec.models]))
 
-    def solved_by(self, solver: Callable[[_core.Source], T]) -> T:
+    def solved_by[T](self, solver: Callable[[_core.Source], T]) -> T:
         return solver(self.first_rows())
 
     def first_rows(self) -> _core.Source:
@@ -139,7 +138,7 @@ class Sample:
     def release(self) -> None:
         """Free what was held only for the call in hand."""
 
-    def by_row(
+    def by_row[T](
         self, solution: _core.Solution, task: Callable[[Chunk, Floats], T], columns: Sequence[str] = ()
     ) -> Iterator[T]:
         """`task(chunk, residuals)` on each chunk in turn. The task reads these further columns."""
@@ -170,7 +169,7 @@ class Sample:
             )
         _check_same(solution, solution.checksum_of(chunk.design()))
 
-    def loaded(self) -> "Sample":
+    def loaded(self) -> Sample:
         """The same sample as one chunk that any sweep can take, or an error if that cannot fit in memory."""
         if not self.chunk.is_sparse:
             return self

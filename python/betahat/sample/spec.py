@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.keys import Key
 from betahat.data.table import Table
 from betahat.data.time import Period, TimeIndex
@@ -18,7 +18,7 @@ from betahat.formula.parse import Formula
 from betahat.variance.base import Variance
 from betahat.variance.white import IID
 
-_Part: TypeAlias = Block | Expression  # of a design: some regressors, or an outcome
+type _Part = Block | Expression  # of a design: some regressors, or an outcome
 
 
 @dataclass(frozen=True, eq=False)

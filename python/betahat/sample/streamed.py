@@ -21,7 +21,7 @@ from betahat.sample.chunk import Chunk
 from betahat.sample.sample import Sample, no_rows_error, take_census
 from betahat.sample.singletons import check_not_fractions
 from betahat.sample.spec import Spec
-from betahat.sources.source import Add, Source, T, check_room
+from betahat.sources.source import Add, Source, check_room
 from betahat.variance.base import Arrangement, Variance
 from betahat.variance.white import IID
 
@@ -35,7 +35,7 @@ class _Groups:
     censuses: list[Census]
     rows: int
 
-    def add(self, other: "_Groups") -> None:
+    def add(self, other: _Groups) -> None:
         add_censuses(self.censuses, other.censuses)
         self.rows += other.rows
 
@@ -69,7 +69,9 @@ class StreamedSample(Sample):
         self._counted: Counter[str] | None = None  # the reasons, from the first sweep
         super().__init__(chunk.changed_to(spec=replace(spec, levels=levels)), drops_singletons)
 
-    def total(self, task: Callable[[Chunk], T], add: Add[T], label: str, variance: Variance = IID, size: int = 0) -> T:
+    def total[T](
+        self, task: Callable[[Chunk], T], add: Add[T], label: str, variance: Variance = IID, size: int = 0
+    ) -> T:
         """`variance` is one whose keys the task reads, and `size` the count of numbers in each result."""
         columns = list(dict.fromkeys([*self.spec.columns, *self.spec.columns_of(variance.keys)]))
         total = self.source.total(partial(_on_chunk, self.spec, task), add, columns, label, size)
@@ -165,7 +167,7 @@ class StreamedSample(Sample):
         self._swept = replace(swept, sums=np.empty(0), groups=None)
         return swept.sums
 
-    def solved_by(self, solver: Callable[[_core.Source], T]) -> T:
+    def solved_by[T](self, solver: Callable[[_core.Source], T]) -> T:
         solutions = super().solved_by(solver)
         assert self._swept is not None
         leading = {each: self.chunk.evaluator.values(each) for each in self.chunk.values}
@@ -185,7 +187,7 @@ class StreamedSample(Sample):
         self._groups, self._keys = {}, {}
         self.source.forget()
 
-    def by_row(
+    def by_row[T](
         self, solution: _core.Solution, task: Callable[[Chunk, Floats], T], columns: Sequence[str] = ()
     ) -> Iterator[T]:
         on_chunk = partial(_with_residuals, task, solution.basis, solution.residual / solution.outcome_scale)
@@ -212,7 +214,7 @@ class StreamedSample(Sample):
 # The tasks, which run wherever a chunk is.
 
 
-def _on_chunk(spec: Spec, task: Callable[[Chunk], T], table: Table) -> T | None:
+def _on_chunk[T](spec: Spec, task: Callable[[Chunk], T], table: Table) -> T | None:
     return task(Chunk.read(spec, table)) if table.rows else None
 
 
@@ -264,5 +266,5 @@ def _add_swept(job: _core.Job, total: _Swept, part: _Swept) -> None:
         total.groups.add(part.groups)
 
 
-def _with_residuals(task: Callable[[Chunk, Floats], T], basis: _core.Basis, residual: Floats, chunk: Chunk) -> T:
+def _with_residuals[T](task: Callable[[Chunk, Floats], T], basis: _core.Basis, residual: Floats, chunk: Chunk) -> T:
     return task(chunk, _core.combine_rows(chunk.design(), basis, residual[None])[0])

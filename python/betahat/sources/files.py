@@ -22,7 +22,7 @@ from betahat.files.file import File, PathLike
 from betahat.files.reading import read_whole
 from betahat.files.stream import Batch, Piece, Stream
 from betahat.progress import Progress
-from betahat.sources.source import ChunkedSource, T, Task, arrow_columns, blaming
+from betahat.sources.source import ChunkedSource, Task, arrow_columns, blaming
 from betahat.threads import ahead
 
 CHUNK_VALUES = 1 << 23  # in a run of Parquet row groups, which costs a millisecond to open
@@ -80,11 +80,11 @@ class FileSource(ChunkedSource):
         head = self._head(columns)
         return head.table.nbytes / max(head.table.num_rows, 1), head.table.num_rows / max(head.progress, 1e-12)
 
-    def first(self, task: Task[T], columns: Sequence[str]) -> T | None:
+    def first[T](self, task: Task[T], columns: Sequence[str]) -> T | None:
         (head,) = self._in_order([_worked(task, [self._head(columns)])])
         return super().first(task, columns) if head.result is None else head.result
 
-    def each(self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
+    def each[T](self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
         # A chunk is no smaller than its result, or clearing and adding results would take most of the time.
         least = max(1 << size.bit_length(), min(JOINED_VALUES, CHUNK_VALUES))
         workers = min(_core.thread_count(), max(WORKING_BYTES // (16 * max(size, CHUNK_VALUES) + 32 * size), 1))

@@ -14,7 +14,7 @@ from dask.callbacks import Callback
 from betahat.data.columns import Column, Mask, as_column
 from betahat.data.table import Table, check_name
 from betahat.progress import Progress
-from betahat.sources.source import Add, ChunkedSource, T, Task, added, blaming
+from betahat.sources.source import Add, ChunkedSource, Task, added, blaming
 from betahat.sources.stamps import Stamp, Stamps
 
 _FAN_IN = 8  # results that one task adds up
@@ -41,16 +41,16 @@ class DaskSource(ChunkedSource):
     def rows(self) -> int:
         return self._stamps.rows
 
-    def first(self, task: Task[T], columns: Sequence[str]) -> T | None:
+    def first[T](self, task: Task[T], columns: Sequence[str]) -> T | None:
         results = (self._compute([reply], "Reading")[0] for reply in self._replies(task, columns))
         return next((result for result in results if result is not None), None)
 
-    def each(self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
+    def each[T](self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
         replies = self._replies(task, columns)
         for start in range(0, len(replies), _AT_ONCE):
             yield from self._compute(replies[start : start + _AT_ONCE], label)
 
-    def total(self, task: Task[T], add: Add[T], columns: Sequence[str], label: str, size: int = 0) -> T | None:
+    def total[T](self, task: Task[T], add: Add[T], columns: Sequence[str], label: str, size: int = 0) -> T | None:
         replies, join = self._replies(task, columns), dask.delayed(partial(_join, add), name=_key("add"))
         while len(replies) > 1:
             replies = [join(*replies[start : start + _FAN_IN]) for start in range(0, len(replies), _FAN_IN)]
@@ -68,7 +68,7 @@ class DaskSource(ChunkedSource):
     def check_order(self) -> None:
         self._stamps.check_order()
 
-    def _replies(self, task: Task[T], columns: Sequence[str]) -> list[Any]:
+    def _replies[T](self, task: Task[T], columns: Sequence[str]) -> list[Any]:
         self._watched = self._watched or list(columns)
         names = list(dict.fromkeys([*self._watched, *columns]))
         frame = self._frame.reset_index() if set(self.levels) & set(names) else self._frame
@@ -93,7 +93,7 @@ def _key(role: str) -> str:
     return f"betahat-{role}-{uuid.uuid4().hex}"
 
 
-def _run(task: Task[T], watched: list[str], partition: Any, number: int) -> _Reply:
+def _run[T](task: Task[T], watched: list[str], partition: Any, number: int) -> _Reply:
     table = Table(partition.rename(columns=str))
     with blaming(f"partition {number} of the Dask frame"):
         return _Reply(task(table), {number: Stamp().followed_by(table, watched)})

@@ -11,7 +11,7 @@ from betahat import system
 from betahat.data.columns import Column, Mask, evened
 from betahat.data.table import Table, check_name
 from betahat.errors import Error
-from betahat.sources.source import COPIES, ChunkedSource, T, Task, arrow_columns, blaming
+from betahat.sources.source import COPIES, ChunkedSource, Task, arrow_columns, blaming
 from betahat.sources.stamps import Stamp, Stamps
 
 CHUNK_BYTES = 1 << 24
@@ -55,7 +55,7 @@ class QuerySource(ChunkedSource):
             self._count = self._count or self.rows or self._count_rows()
         return self._row_bytes, self._count
 
-    def each(self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
+    def each[T](self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
         row = 0
         for chunk in self._chunks(columns, max(CHUNK_BYTES, 8 * size)):
             with blaming(self.name + (f", counting from its row {row:,}" if row else "")):
@@ -164,7 +164,7 @@ def _joined(tables: Iterable[Any], size: int) -> Iterator[Any]:
 def _running(name: str) -> Iterator[None]:
     try:
         yield
-    except (Error, MemoryError, Warning):
+    except Error, MemoryError, Warning:
         raise
     except Exception as error:  # each library has its own exceptions
         raise Error(f"Cannot read {name}. {error}") from error

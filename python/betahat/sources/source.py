@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from betahat import system
 from betahat.data.columns import Column, Mask, in_one_piece
@@ -13,9 +13,8 @@ from betahat.data.table import Table
 from betahat.errors import Error, listed
 from betahat.threads import for_each_column
 
-T = TypeVar("T")
-Task = Callable[[Table], T | None]  # None, from a chunk that has nothing to add
-Add = Callable[[T, T], object]  # adds a part to a total, in place
+type Task[T] = Callable[[Table], T | None]  # None, from a chunk that has nothing to add
+type Add[T] = Callable[[T, T], object]  # adds a part to a total, in place
 
 COPIES = 2.5  # of the loaded columns: their pieces, each column in one piece, and the fit's own arrays
 
@@ -39,14 +38,14 @@ class Source(ABC):
         """All the rows as one chunk. These columns, by default all, are read at once, and others when asked for."""
 
     @abstractmethod
-    def each(self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
+    def each[T](self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
         """Every chunk's result, in order, with few in memory at a time. Each holds about `size` numbers."""
 
-    def total(self, task: Task[T], add: Add[T], columns: Sequence[str], label: str, size: int = 0) -> T | None:
+    def total[T](self, task: Task[T], add: Add[T], columns: Sequence[str], label: str, size: int = 0) -> T | None:
         """The chunks' results, added up in order."""
         return added(self.each(task, columns, label, size), add)
 
-    def first(self, task: Task[T], columns: Sequence[str]) -> T | None:
+    def first[T](self, task: Task[T], columns: Sequence[str]) -> T | None:
         """The first result that is not None."""
         return next((result for result in self.each(task, columns, "Reading") if result is not None), None)
 
@@ -79,7 +78,7 @@ class TableSource(Source):
     def load(self, columns: Sequence[str] | None = None) -> Table:
         return self._table
 
-    def each(self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
+    def each[T](self, task: Task[T], columns: Sequence[str], label: str, size: int = 0) -> Iterator[T | None]:
         yield task(self._table)
 
 
@@ -143,7 +142,7 @@ def arrow_columns(table: Any, names: Sequence[str]) -> dict[str, Column]:
     return {name: loaded.column(name) for name in names}
 
 
-def added(results: Iterable[T | None], add: Add[T]) -> T | None:
+def added[T](results: Iterable[T | None], add: Add[T]) -> T | None:
     """The first result, with the others added to it."""
     total = None
     for part in results:

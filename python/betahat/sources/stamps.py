@@ -20,7 +20,7 @@ class Stamp(NamedTuple):
     contents: int = 0  # which the rows' order does not change, as it changes no fit
     order: int = 0
 
-    def followed_by(self, table: Table, names: Sequence[str]) -> "Stamp":
+    def followed_by(self, table: Table, names: Sequence[str]) -> Stamp:
         hashes = np.zeros(table.rows, np.uint64)
         for name in names:
             hashes ^= _bits(table, name)

@@ -1,14 +1,13 @@
 """One regression for each group of a table."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from betahat import _core
 from betahat._core import Status
-from betahat.caching import cached_property
 from betahat.data.columns import Floats, Mask
 from betahat.data.keys import Key, cross
 from betahat.data.table import Table

@@ -86,7 +86,8 @@ class _Portions:
         return self._by_row(partial(_outcome, self.spec))
 
     def _by_row(self, task: Any) -> Any:
-        values = np.concatenate(list(self.source.each(task, self.spec.columns, "Reading rows")))
+        parts: list[Any] = list(self.source.each(task, self.spec.columns, "Reading rows"))
+        values = np.concatenate(parts)
         self.source.check_order()
         return values
 

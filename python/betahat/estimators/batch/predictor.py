@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from betahat.sample.chunk import Chunk
 
 ALIAS_FIELDS = 5  # of the kernel's table of alias terms, in which the first is the regression's number
 
-Record: TypeAlias = tuple[Result, Recipe]
-Records: TypeAlias = Callable[[Iterable[int]], Iterator[Record]]  # of the regressions with these rising numbers
+type Record = tuple[Result, Recipe]
+type Records = Callable[[Iterable[int]], Iterator[Record]]  # of the regressions with these rising numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +31,13 @@ class Predictor:
     records: Records | None = None  # only where there are effects
 
     @staticmethod
-    def of(chunk: Chunk, coef: Floats, aliases: Floats, member: Callable[[int], Fitted]) -> "Predictor":
+    def of(chunk: Chunk, coef: Floats, aliases: Floats, member: Callable[[int], Fitted]) -> Predictor:
         records = partial(records_of, member) if chunk.effects else None
         recipe = recipe_of(chunk, chunk.spec.models[0].coding)
         return Predictor(recipe, chunk.time.step_if_used, coef, aliases, records)
 
     @staticmethod
-    def joined(parts: Sequence["Predictor"]) -> "Predictor":
+    def joined(parts: Sequence[Predictor]) -> Predictor:
         """The regressions of the parts, one after another."""
         starts = np.cumsum([0, *(len(part.coef) for part in parts)])
         aliases = [part.aliases + start * np.eye(1, ALIAS_FIELDS) for part, start in zip(parts, starts)]

@@ -40,12 +40,12 @@ class Stack:
     has_constant: NDArray[np.uint8]
 
     @staticmethod
-    def joined(parts: Sequence["Stack | _core.Stack"]) -> "Stack":
+    def joined(parts: Sequence[Stack | _core.Stack]) -> Stack:
         """The regressions of the parts, one after another."""
         arrays = ([getattr(part, each.name) for part in parts] for each in fields(Stack))
         return Stack(*(np.concatenate(each) if len(each) > 1 else each[0] for each in arrays))
 
-    def take(self, places: Any) -> "Stack":
+    def take(self, places: Any) -> Stack:
         """The regressions with these numbers, or those that a mask marks."""
         places = np.asarray(places)
         numbers = np.flatnonzero(places) if places.dtype == bool else places.astype(np.intp)

@@ -1,6 +1,7 @@
 """One regression for each row, on a window that ends there or some steps before."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 
 from betahat import _core
 from betahat._core import Status
-from betahat.caching import cached_property
 from betahat.data.columns import Mask
 from betahat.data.keys import Key
 from betahat.data.time import MAX_LAG, TimeIndex, timeline
@@ -30,7 +30,7 @@ class Shape:
     pooled: bool
 
     @staticmethod
-    def checked(window: Any, gap: Any, pooled: Any) -> "Shape":
+    def checked(window: Any, gap: Any, pooled: Any) -> Shape:
         if not isinstance(pooled, bool | np.bool_):
             raise Error(f"pooled must be True or False, not {pooled!r}. To pool within groups, name them in entity=.")
         length = None if window is None else check_whole("window", window, 1, MAX_LAG)
@@ -176,5 +176,5 @@ def _by_row(key: Key) -> Any:
     levels = key.labels()[key.name]
     if not isinstance(levels, np.ndarray):
         return levels.take(key.codes, allow_fill=True)
-    gap = {"M": np.datetime64("NaT"), "f": np.nan}.get(levels.dtype.kind)
-    return (np.append(levels, np.array(gap)) if key.has_missing else levels)[key.codes]
+    gap = np.array([None], levels.dtype if levels.dtype.kind in "Mf" else object)  # NaT, NaN or None
+    return (np.append(levels, gap) if key.has_missing else levels)[key.codes]

@@ -1,14 +1,15 @@
 """Columns of an auxiliary regression. Unlike the kernel's terms, they can be centred, weighted and multiplied."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat import _core
-from betahat.caching import cached_property
 from betahat.data.columns import Floats, Mask, Numbers
+from betahat.data.keys import renumbered
 from betahat.formula.evaluate import ROUNDOFF, Columns
 
 
@@ -23,7 +24,7 @@ class AuxColumn:
     roundoff: float = ROUNDOFF  # relative to the centred values
 
     @staticmethod
-    def of(term: Columns, kept: Mask | None = None) -> "AuxColumn":
+    def of(term: Columns, kept: Mask | None = None) -> AuxColumn:
         """A term, with only its `kept` dummies."""
         if isinstance(term, np.ndarray):
             return AuxColumn(term)
@@ -33,8 +34,8 @@ class AuxColumn:
         if codes is None or dummies is None:
             return AuxColumn(values, roundoff=roundoff)
         kept = np.ones(term.width, bool) if kept is None else kept
-        renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
-        return AuxColumn(values, renumbered[np.append(dummies, -1)].take(codes), int(kept.sum()), roundoff=roundoff)
+        places = renumbered(dummies, np.where(kept, np.cumsum(kept) - 1, -1))
+        return AuxColumn(values, renumbered(codes, places), int(kept.sum()), roundoff=roundoff)
 
     @cached_property
     def key(self) -> _core.Key | None:
@@ -43,7 +44,7 @@ class AuxColumn:
     def term(self) -> _core.Term:
         return self.times(ONE)
 
-    def times(self, other: "AuxColumn") -> _core.Term:
+    def times(self, other: AuxColumn) -> _core.Term:
         """Every product of a column of this with a column of the other. The kernel forms them as it reads."""
         numeric = [each for each in (self, other) if each.values is not None]
         first, second = [*numeric, ONE, ONE][:2]
@@ -56,7 +57,7 @@ class AuxColumn:
         centres = first.centre, second.centre
         return _core.Term(first.values, second.values, centres, factor.key, dummies, factor.width, roundoff)
 
-    def rescaled(self, probe: NDArray[Any], centred: bool) -> "AuxColumn":
+    def rescaled(self, probe: NDArray[Any], centred: bool) -> AuxColumn:
         """Fit to be multiplied: in moderate units, and `centred` if it is one column. `probe` are some used rows."""
         if self.values is None:
             return self
@@ -74,12 +75,12 @@ class AuxColumn:
         growth = max(np.abs(seen).mean() / spread, 1) if spread else 1
         return replace(self, values=values, centre=centre, roundoff=self.roundoff * growth)
 
-    def scaled(self, by: Floats) -> "AuxColumn":
+    def scaled(self, by: Floats) -> AuxColumn:
         with np.errstate(all="ignore"):
             values = by if self.values is None else np.subtract(self.values, self.centre, dtype=np.float64) * by
         return replace(self, values=values, centre=0.0, roundoff=self.roundoff + 2 * ROUNDOFF)
 
-    def take(self, rows: NDArray[Any]) -> "AuxColumn":
+    def take(self, rows: NDArray[Any]) -> AuxColumn:
         values, codes = (None if each is None else each[rows] for each in (self.values, self.codes))
         return replace(self, values=values, codes=codes)
 

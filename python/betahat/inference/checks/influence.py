@@ -1,11 +1,11 @@
 """How much each row moves the fit."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from betahat.caching import cached_property
 from betahat.data.columns import Floats
 from betahat.data.frames import make_frame
 from betahat.errors import check_whole

@@ -4,7 +4,6 @@ string(REPLACE "-" ";" target "$ENV{ZIG_TARGET}")
 list(GET target 0 CMAKE_SYSTEM_PROCESSOR)
 if("windows" IN_LIST target)
   set(CMAKE_SYSTEM_NAME Windows)
-  add_compile_options(-mevex512) # Clang implies this with -mavx512f, but Zig turns it off.
 else()
   set(CMAKE_SYSTEM_NAME Darwin)
   set(CMAKE_PROJECT_INCLUDE ${CMAKE_CURRENT_LIST_DIR}/zig-darwin.cmake)

@@ -240,7 +240,7 @@ def test_small_frames_and_named_arrays_keep_their_names_and_rows(rng, library, k
     reset = bh.reset(bh.ols("fees ~ size + age", data, vcov=bh.cluster(*ids) if keys else "iid", freq=np.ones(90)))
     for each in ids:
         each[:] = 0
-    if library == "pandas" and int(pd.__version__.split(".")[0]) >= 3:  # before that, an edit wrote to the same memory
+    if library == "pandas":
         X.loc[3, "size"] = 99
     reference.assert_agrees(fit, expected)
     assert (fit.names, fit.outcome) == (["Intercept", "size", "age"], "y" if names else "fees")

@@ -37,8 +37,7 @@ def save_random(path, kinds, rows, version, order="<"):
     named = {f"{kind}_{place}": kind for place, kind in enumerate(kinds)}
     frame = pd.DataFrame({name: random_column(rng, kind, rows) for name, kind in named.items()})
     dates = {name: kind for name, kind in named.items() if len(kind) == 2}
-    # Before version 3, pandas wrote long strings wrongly in the big byte order.
-    long = [name for name, kind in named.items() if kind == "long" and (order == "<" or pd.__version__ > "3")]
+    long = [name for name, kind in named.items() if kind == "long"]
     options = {"convert_strl": long} if version > 114 else {}
     frame.to_stata(path, write_index=False, version=version, byteorder=order, convert_dates=dates, **options)
 
@@ -73,8 +72,7 @@ def test_formats_that_pandas_reads_but_cannot_write(tmp_path, version):
     parts += [struct.pack("<bd4s", 100, 1.5, b"a\0zz"), struct.pack("<bd4s", 127, 2.0**1023, b"full")]
     (tmp_path / "d.dta").write_bytes(b"".join(parts))
     assert bh.read(tmp_path / "d.dta").fillna(-1).to_numpy().tolist() == [[100, 1.5, "a"], [-1, -1, "full"]]
-    if version not in (104, 110) or pd.__version__ > "3":
-        assert_as_pandas(tmp_path / "d.dta")
+    assert_as_pandas(tmp_path / "d.dta")
 
 
 @settings(max_examples=400, deadline=None, derandomize=True)

@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 import pytest
-import scipy
 
 from helpers.stored import answer, questions
 
@@ -14,7 +13,6 @@ HERE = Path(__file__).parent
 PICKLES = pickle.loads((HERE / "format-1.pickle").read_bytes())
 RECORDS = [json.loads(line) for line in (HERE / "format-1.jsonl").read_text(encoding="utf-8").splitlines()]
 FIGURE = re.compile(r"-?[\d,]+\.\d+\S*")
-HAS_ROUGH_T = tuple(map(int, scipy.__version__.split(".")[:2])) < (1, 17)  # its quantiles have ten digits
 EVERY_SAMPLE = pytest.mark.parametrize("record", RECORDS, ids=lambda record: record["name"])
 
 
@@ -29,8 +27,7 @@ def assert_equal(actual, expected, place):
         for at, each in enumerate(expected):
             assert_equal(actual[at], each, f"{place}[{at}]")
     elif isinstance(expected, float):
-        is_rough = HAS_ROUGH_T and place.startswith(("prediction", "confidence"))
-        assert actual == pytest.approx(expected, rel=1e-9, abs=1e-9 if is_rough else 1e-13, nan_ok=True), place
+        assert actual == pytest.approx(expected, rel=1e-9, abs=1e-13, nan_ok=True), place
     else:
         assert actual == expected, place
 

@@ -6,10 +6,9 @@
 #include "effects/groups.h"
 
 namespace betahat {
-namespace {
 
 // Sums by level, read back in the order of first use.
-class LevelSums {
+class EffectGroups::LevelSums {
  public:
   explicit LevelSums(Index levels)
       : place_(Buffer<Code>::zeros(levels)), levels_(levels + 2), sums_(Buffer<double>::zeros(levels + 1)) {}
@@ -19,8 +18,9 @@ class LevelSums {
     if (!place) levels_[place = ++count_] = level;
     sums_[place] += value;
   }
-  void add(const Code* levels, const double* values, Index count, double factor) {
-    for (Index i = 0; i < count; ++i) add(levels[i], factor * values[i]);
+  void add(const SparseMatrix& matrix, Index row, double factor) {
+    for (Index at = matrix.starts[row]; at < matrix.starts[row + 1]; ++at)
+      add(matrix.columns[at], factor * matrix.values[at]);
   }
   Index count() const { return count_; }
   void move_to(SparseMatrix& out) {
@@ -39,6 +39,8 @@ class LevelSums {
   Buffer<double> sums_;
   Code count_ = 0;
 };
+
+namespace {
 
 SparseMatrix joined(std::vector<SparseMatrix> pieces) {
   SparseMatrix whole;
@@ -195,92 +197,104 @@ bool EffectGroups::has_few_movers() const {
   return 4 * movers <= entries;
 }
 
-// S is a sum of terms f v v'. Each row gives one, with its weight and its row of D; and each group gives one for each
-// component, with minus the inverse mass and c. Taking one vector from all of a group's rows of D leaves S as it is. So
-// the group's usual levels are taken off, and only the rows that have moved from them have anything left but hubs.
-struct EffectGroups::Terms {
-  SparseMatrix vectors;
-  // For each entry of a vector that is no hub's: the row of S, and the vector and its multiple that are added there.
-  std::vector<Code> rows;
-  std::vector<std::pair<Index, double>> shares;
-  double work = 0;  // the additions that those take
+// Taking one vector from all of a group's rows of D leaves S as it is. So the group's usual levels are taken off, and
+// only the rows that have moved from them have anything left but hubs.
+void EffectGroups::add_row(LevelSums& sums, Index i, const Code* usual, double factor) const {
+  for (Index e = 0, at = i * others_; e < others_; ++e, ++at) {
+    if (levels_[at] == usual[e]) continue;
+    sums.add(levels_[at], factor * value(at));
+    if (usual[e] >= 0) sums.add(usual[e], -factor);
+  }
+}
+
+// Of some groups in a row.
+struct EffectGroups::Movers {
+  struct Move {
+    Code entry, group;
+  };
+  SparseMatrix totals;       // c, for each group and component; empty where no row has moved
+  std::vector<Move> moves;   // each entry of D that has moved, once for its own level and once for the usual one
+  std::vector<Code> levels;  // those levels
+  double work = 0;           // about the additions that their rows of S take
 };
 
-EffectGroups::Terms EffectGroups::terms_of(Index first, Index last) const {
-  Terms terms;
+// Writes each group's usual level in each entry, or -1.
+EffectGroups::Movers EffectGroups::find_movers(Index first, Index last, Code* usual_levels) const {
+  Movers found;
   LevelSums sums(levels());
-  std::vector<Code> usual(others_, -1);
-  const auto has_moved = [&](Index i) {
-    return std::ranges::any_of(other_entries_, [&](Index e) { return levels_[i * others_ + e] != usual[e]; });
-  };
-  const auto add_row = [&](Index i, double weight) {
-    for (Index e = 0, at = i * others_; e < others_; ++e, ++at) {
-      if (levels_[at] == usual[e]) continue;
-      sums.add(levels_[at], weight * value(at));
-      if (usual[e] >= 0) sums.add(usual[e], -weight);
-    }
-  };
-  const auto close = [&](double factor) {
-    SparseMatrix& vectors = terms.vectors;
-    const Index v = vectors.size(), count = sums.count();
-    sums.move_to(vectors);
-    for (Index at = vectors.starts[v]; at < vectors.starts[v + 1]; ++at) {
-      if (hub_of_level_[vectors.columns[at]] < hubs_) continue;
-      terms.rows.push_back(vectors.columns[at]);
-      terms.shares.emplace_back(v, factor * vectors.values[at]);
-      terms.work += static_cast<double>(count);
-    }
-  };
   for (Index g = first; g < last; ++g) {
+    Code* usual = usual_levels + g * others_;
+    std::fill_n(usual, others_, -1);
     Index movers = 0;
     for (const Index e : other_entries_) usual[e] = usual_level(g, e, movers);
-    if (!movers) continue;
-    for (Index i = starts_[g]; i < starts_[g + 1]; ++i)
-      if (is_used(i) && has_moved(i)) {
-        add_row(i, 1);
-        close(weight(i));
+    const Index begin = starts_[g], end = movers ? starts_[g + 1] : begin;
+    for (const Index e : other_entries_)
+      for (Index at = begin * others_ + e; at < end * others_; at += others_) {
+        if (levels_[at] == usual[e] || levels_[at] == spare_) continue;
+        for (const Code level : {levels_[at], usual[e]}) {
+          if (level < 0) continue;
+          found.moves.push_back({static_cast<Code>(at), static_cast<Code>(g)});
+          found.levels.push_back(level);
+        }
       }
     for (Index c = 0; c < components(); ++c) {
-      for (Index i = starts_[g]; i < starts_[g + 1]; ++i)
-        if (is_used(i)) add_row(i, weight(i, c));
-      close(-inverse_mass(c)[g]);
+      for (Index i = begin; i < end; ++i)
+        if (levels_[i * others_] != spare_) add_row(sums, i, usual, weight(i, c));
+      found.work += std::pow(sums.count(), 2);
+      sums.move_to(found.totals);
     }
   }
-  return terms;
+  return found;
 }
 
 // S, with the hubs' rows left empty.
 std::optional<SparseMatrix> EffectGroups::other_rows() const {
+  if (2 * levels_.size() > kMaxRows) return std::nullopt;
   const std::vector<Index> cuts = even_cuts(starts_, levels());
-  std::vector<Terms> pieces(cuts.size() - 1);
-  parallel_for(std::ssize(pieces), [&](Index p) { pieces[p] = terms_of(cuts[p], cuts[p + 1]); });
+  std::vector<Movers> pieces(cuts.size() - 1);
+  Buffer<Code> usual(count() * others_);
+  parallel_for(std::ssize(pieces), [&](Index p) { pieces[p] = find_movers(cuts[p], cuts[p + 1], usual.data()); });
   std::vector<Index> firsts{0};
   double work = 0;
-  for (const Terms& piece : pieces) {
-    firsts.push_back(firsts.back() + std::ssize(piece.rows));
+  for (const Movers& piece : pieces) {
+    firsts.push_back(firsts.back() + std::ssize(piece.moves));
     work += piece.work;
   }
-  if (firsts.back() > kMaxRows || work > 1e8 + 256.0 * rows()) return std::nullopt;
-  Buffer<Code> row_of(firsts.back()), piece_of(firsts.back());
-  parallel_for(std::ssize(pieces), [&](Index p) {
-    std::ranges::copy(pieces[p].rows, row_of.data() + firsts[p]);
-    std::fill(piece_of.data() + firsts[p], piece_of.data() + firsts[p + 1], static_cast<Code>(p));
-  });
+  if (work > 1e8 + 256.0 * rows()) return std::nullopt;
+  Buffer<Code> level_of(firsts.back());
+  parallel_for(std::ssize(pieces),
+               [&](Index p) { std::ranges::copy(std::exchange(pieces[p].levels, {}), level_of.data() + firsts[p]); });
 
-  const Grouping by_level = group_rows({row_of.data(), levels()}, row_of.size());
+  const Grouping by_level = group_rows({level_of.data(), levels()}, level_of.size());
+  const auto add_level = [&](LevelSums& sums, Index level) {
+    for (Index place = by_level.starts[level], end = by_level.starts[level + 1], p = 0; place < end;) {
+      if (by_level.row(place) >= firsts[p + 1])
+        p = std::ranges::upper_bound(firsts, by_level.row(place)) - firsts.begin() - 1;
+      const auto move_at = [&](Index at) { return pieces[p].moves[by_level.row(at) - firsts[p]]; };
+      const Index from = place, g = move_at(place).group;
+      while (place < end && by_level.row(place) < firsts[p + 1] && move_at(place).group == g) ++place;
+      // Calls visit(row, its value at this level) over the group's moves.
+      const auto each_move = [&](auto&& visit) {
+        for (Index at = from; at < place; ++at) {
+          const Row entry = move_at(at).entry;
+          visit(entry / static_cast<Row>(others_), levels_[entry] == level ? value(entry) : -1);
+        }
+      };
+      each_move([&](Index i, double own) { add_row(sums, i, &usual[g * others_], weight(i) * own); });
+      for (Index c = 0; c < components(); ++c) {
+        double total = 0;
+        each_move([&](Index i, double own) { total += weight(i, c) * own; });
+        sums.add(pieces[p].totals, (g - cuts[p]) * components() + c, -total * inverse_mass(c)[g]);
+      }
+    }
+  };
   const std::vector<Index> level_cuts = even_cuts(by_level.starts, levels());
   std::atomic<Index> room{(4 << 20) + 2 * rows()};
   std::vector<SparseMatrix> bands(level_cuts.size() - 1);
   parallel_for(std::ssize(bands), [&](Index band) {
     LevelSums sums(levels());
     for (Index level = level_cuts[band]; level < level_cuts[band + 1] && room >= 0; ++level) {
-      for (Index place = by_level.starts[level]; place < by_level.starts[level + 1]; ++place) {
-        const Index number = by_level.row(place), p = piece_of[number];
-        const SparseMatrix& vectors = pieces[p].vectors;
-        const auto [v, share] = pieces[p].shares[number - firsts[p]];
-        sums.add(&vectors.columns[vectors.starts[v]], &vectors.values[vectors.starts[v]],
-                 vectors.starts[v + 1] - vectors.starts[v], share);
-      }
+      add_level(sums, level);
       room -= sums.count();
       sums.move_to(bands[band]);
     }

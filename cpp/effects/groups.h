@@ -49,10 +49,11 @@ class EffectGroups {
   void pass(const double* x, double* y, double* means, Index width) const;
   void choose_hubs(const Design& design);
   Matrix hub_block() const;
-  bool is_used(Index i) const { return levels_[i * others_] != spare_; }
+  class LevelSums;
+  struct Movers;
   Code usual_level(Index group, Index entry, Index& unusual) const;
-  struct Terms;
-  Terms terms_of(Index first, Index last) const;
+  void add_row(LevelSums& sums, Index i, const Code* usual, double factor) const;
+  Movers find_movers(Index first, Index last, Code* usual_levels) const;
   std::optional<SparseMatrix> other_rows() const;
 
   Index others_ = 0;        // the entries of D in each row

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <span>
 #include <vector>
 
 #include "kernels/kernels.h"
+#include "support/limits.h"
 #include "support/threads.h"
 
 namespace betahat {
@@ -38,7 +38,8 @@ class Sample {
   template <class Use>
   void each_block(Use&& use) const {
     each_range([&](RowRange range, double* block) {
-      use(std::span<const double>(block, kernels().sift(block, range.count, -DBL_MAX, DBL_MAX, block).kept));
+      use(std::span<const double>(block,
+                                  kernels().sift(block, range.count, -kLargestFinite, kLargestFinite, block).kept));
     });
   }
 

@@ -1,6 +1,5 @@
 #include "regression/first_pass.h"
 
-#include <cfloat>
 #include <cmath>
 
 #include "support/formulas.h"
@@ -68,7 +67,7 @@ bool rescale(const Source& source, FirstPass& found) {
   const Buffer<double> sizes = source.run(basis, *found.layout, {Job::kMagnitudes});
   bool changed = false;
   const auto scale_for = [&](double size) {
-    const int exponent = size > 0 ? std::clamp(std::ilogb(std::min(size, DBL_MAX)), -1000, 1000) : 0;
+    const int exponent = size > 0 ? std::clamp(std::ilogb(std::min(size, kLargestFinite)), -1000, 1000) : 0;
     changed |= std::abs(exponent) > 40;
     return std::abs(exponent) > 40 ? std::ldexp(1.0, -exponent / 2 * 2) : 1.0;
   };

@@ -1,7 +1,11 @@
 // The thresholds that decide a fit's route and rank, shared by single fits and by fits in vector lanes.
 #pragma once
 
+#include <limits>
+
 namespace betahat {
+
+constexpr double kLargestFinite = std::numeric_limits<double>::max();
 
 // What the earlier columns leave of a column is a sum of terms. If their squared lengths add up to A times
 // its own, cross-products give it with a relative error near A * 2^-53. Up to this A, that keeps 12 digits.

@@ -153,14 +153,15 @@ BETAHAT_INLINE void by_columns(RowAt&& row_at, Take&& take) {
   for (int c = 0; c < Cols; ++c) take(c, block[c]);
 }
 
-typedef double Half __attribute__((vector_size(kHalf * 8), aligned(8)));
+typedef double Half __attribute__((vector_size(kHalf * 8)));
+typedef double UnalignedHalf __attribute__((vector_size(kHalf * 8), aligned(8)));
 
 BETAHAT_INLINE Half half_of(Vec value, bool upper) {
   Half half;
   __builtin_memcpy(&half, reinterpret_cast<const char*>(&value) + upper * sizeof half, sizeof half);
   return half;
 }
-BETAHAT_INLINE void add_half(double* to, Half value) { *reinterpret_cast<Half*>(to) += value; }
+BETAHAT_INLINE void add_half(double* to, Half value) { *reinterpret_cast<UnalignedHalf*>(to) += value; }
 BETAHAT_INLINE Vec splat_halves(double low, double high) {
   return interleave<kHalf, false>(splat(low), splat(high), std::make_integer_sequence<int, kLanes>{});
 }

@@ -40,10 +40,10 @@ def as_column(values: Any, name: str, keeps_views: bool = False) -> Column:
 
     Polars' text lies in views, which can be encoded as they are. For anything else they must be copied.
     """
-    if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
-        values = values.values if isinstance(values.dtype, np.dtype) else values.array
     if type(values) is np.ndarray and values.ndim == 1:
         return values
+    if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
+        return as_column(values.values if isinstance(values.dtype, np.dtype) else values.array, name)
     if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
         if kind_of(values) != "other":
             return values

@@ -75,12 +75,12 @@ class Table:
         if (place := self.place_of(name)) is None:
             level = list(map(str, self.native.index.names)).index(name)
             return as_column(self.native.index.get_level_values(self.native.index.names[level]), name)
+        if isinstance(self.native, dict):
+            return self.aligned(self.native[self._labels[place]], name)
         if is_instance(self.native, "pandas", "DataFrame"):
             return as_column(self._by_place[place], name)
         if is_instance(self.native, "pyarrow", "Table"):
             return arrow_column(self.native, place)
-        if isinstance(self.native, dict):
-            return self.aligned(self.native[self._labels[place]], name)
         return as_column(self.native[self._labels[place]], name)
 
     @cached_property
@@ -106,14 +106,14 @@ class Table:
 
     def aligned(self, values: Any, name: str) -> Column:
         """Values that go row by row with this table, checked for their length and their index."""
-        is_frame = is_instance(values, "pandas", "DataFrame") and values.shape[1] == 1
+        is_frame = _has_index(values) and values.shape[1:] == (1,)
         column = as_column(values.iloc[:, 0] if is_frame else values, name)
         self.check_aligned(values, len(column), name)
         return column
 
     def check_aligned(self, values: Any, rows: int, name: str) -> None:
         """Refuse an argument whose rows cannot be paired with these by position. The first sets what is expected."""
-        if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "DataFrame"):
+        if _has_index(values):
             if self.index is None:
                 self.index = values.index
             elif not self.index.equals(values.index):
@@ -197,6 +197,10 @@ def check_name(name: str, known: Collection[str], owner: str = "The data") -> No
             "\ufffd" in each for each in known
         )
         raise Error(f"{owner} has no column '{name}'. {suggestion(str(name), known, 'columns')}{hint}")
+
+
+def _has_index(values: Any) -> bool:
+    return hasattr(values, "iloc") and any(is_instance(values, "pandas", each) for each in ("Series", "DataFrame"))
 
 
 def _within_limit(rows: int, name: str) -> int:

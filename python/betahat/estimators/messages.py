@@ -67,7 +67,8 @@ class Faults:
     @staticmethod
     def of_variance(regression: _core.Regression, result: Result) -> Faults:
         faults = Faults(leverage_one=regression.leverage_one, repaired=regression.repaired)
-        faults.undetermined.update(result.names[j] for j in result.variance.undetermined)
+        for j in result.variance.undetermined:
+            faults.undetermined[result.names[j]] += 1
         if regression.cancelled:
             faults.cancelled.update(compress(result.names, np.isnan(result.se) & result.kept))
             faults.cancelled -= faults.undetermined
@@ -77,7 +78,8 @@ class Faults:
     def of_fit(regression: _core.Regression, result: Result, infinite: Counter[str]) -> Faults:
         faults = Faults.of_variance(regression, result)
         faults.infinite, faults.saw_infinity = infinite, regression.solution.saw_infinity
-        faults.omitted = Counter(result.omitted) - Counter(result.bases)
+        if omitted := result.omitted:
+            faults.omitted = Counter(omitted) - Counter(result.bases)
         faults.cause += " or the absorbed effects" * bool(result.effects)
         return faults
 

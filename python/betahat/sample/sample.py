@@ -129,7 +129,9 @@ class Sample:
 
     def count_reasons(self, formula: Formula) -> dict[str, int]:
         """The rows that each reason costs."""
-        return dict(+(self._reasons(formula) + Counter(singletons=self.singletons)))
+        counts = dict(self._reasons(formula))
+        counts["singletons"] = counts.get("singletons", 0) + self.singletons
+        return {reason: count for reason, count in counts.items() if count > 0}
 
     def _reasons(self, formula: Formula) -> Counter[str]:
         left_out = ~self.chunk.used if self.left_out is None else self.left_out

@@ -1,6 +1,6 @@
 """Small data to try things on."""
 
-from __future__ import annotations  # inspect.signature would else look up names that only mypy imports
+from __future__ import annotations  # Otherwise inspect.signature looks up names that only mypy imports.
 
 from typing import TYPE_CHECKING, Any
 

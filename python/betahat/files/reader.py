@@ -6,9 +6,8 @@ from typing import Any
 
 from betahat.files.cells import Cells
 
-type Tables = Iterator[
-    tuple[Any, float]
-]  # Arrow tables, each with the share of the file read so far; only the last has 1
+# Arrow tables, each with the share of the file read so far. Only the last has 1.
+type Tables = Iterator[tuple[Any, float]]
 
 
 class Reader(ABC):

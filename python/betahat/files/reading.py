@@ -1,6 +1,6 @@
 """A file read whole."""
 
-from __future__ import annotations  # inspect.signature would else look up names that only mypy imports
+from __future__ import annotations  # Otherwise inspect.signature looks up names that only mypy imports.
 
 import sys
 from collections.abc import Iterable, Sequence

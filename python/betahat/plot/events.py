@@ -1,6 +1,6 @@
 """The plot of an event study."""
 
-from __future__ import annotations  # inspect.signature would else look up names that only mypy imports
+from __future__ import annotations  # Otherwise inspect.signature looks up names that only mypy imports.
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
